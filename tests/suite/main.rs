@@ -1,60 +1,16 @@
-//! The integration tests: one binary, a file for each behaviour.
+//! The integration tests: one binary, a folder for each area and a file for each behaviour.
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
-mod acp;
-mod approvals;
-mod architecture;
-mod attachments;
-mod chat_json;
-mod claude_access;
-mod claude_turns;
-mod codex_control;
-mod codex_guidance;
-mod codex_settings;
-mod command_run;
-mod completions;
-mod conformance;
-mod console;
-mod direct_compaction;
-mod direct_history;
-mod direct_llama;
-mod direct_providers;
-mod direct_providers_attachments;
-mod direct_providers_wire;
-#[cfg(target_os = "linux")]
-mod direct_sandbox;
-mod direct_tools;
-mod discovery;
-mod discovery_budget;
-mod discovery_rule_forms;
-mod fixture_clis;
-mod glob_rules;
-mod host_tools;
-mod limits;
-mod manifest_engines;
-mod memory_delivery;
-mod memory_files;
-mod memory_gate;
-mod minimal_discovery;
-mod misbehaving_clis;
-mod observe;
-mod project_index;
-mod project_map;
-mod public_api;
-mod rig;
-mod scripted_model;
-mod secrets;
-mod serve_guards;
-mod serve_sessions;
-mod served;
-mod session_guidance;
-#[cfg(target_os = "linux")]
-mod soak;
-mod stopping;
-mod stored_formats;
-mod stored_sessions;
+
+mod claude;
+mod codex;
+mod command;
+mod direct;
+mod engines;
+mod guidance;
+mod memory;
+mod project;
+mod serve;
+mod sessions;
+mod storage;
 mod support;
-mod switching_engines;
-mod trust;
-mod turn_control;
-mod unruly_engine;
-mod verify;
+mod testing;

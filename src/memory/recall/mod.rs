@@ -1,13 +1,16 @@
 //! Finding the memories that a prompt is about.
 
 mod catalog;
-#[cfg(feature = "recall")]
-#[path = "full_text.rs"]
-mod ranker;
 #[cfg(not(feature = "recall"))]
-#[path = "counting.rs"]
-mod ranker;
+mod counting;
+#[cfg(feature = "recall")]
+mod full_text;
 mod terms;
+
+#[cfg(not(feature = "recall"))]
+use counting as ranker;
+#[cfg(feature = "recall")]
+use full_text as ranker;
 
 use std::path::PathBuf;
 

@@ -1,0 +1,4 @@
+//! Claude Code's own behaviour.
+
+mod access;
+mod turns;

@@ -1,0 +1,5 @@
+//! Codex's own behaviour.
+
+mod control;
+mod guidance;
+mod settings;

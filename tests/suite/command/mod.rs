@@ -1,0 +1,5 @@
+//! The `kinet` command.
+
+mod chat_json;
+mod completions;
+mod run;

@@ -1,0 +1,11 @@
+//! The Direct engine.
+
+mod attachments;
+mod compaction;
+mod history;
+mod llama;
+pub mod providers;
+#[cfg(target_os = "linux")]
+mod sandbox;
+mod tools;
+mod wire;

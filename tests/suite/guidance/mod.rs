@@ -1,0 +1,11 @@
+//! Finding rules and context, and getting them to the model.
+
+mod budget;
+mod changes;
+pub mod discovery;
+mod glob_rules;
+mod minimal;
+mod project_index;
+mod project_map;
+pub mod rule_forms;
+mod verify;

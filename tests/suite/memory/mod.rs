@@ -1,0 +1,5 @@
+//! Memories and knowledge items.
+
+mod delivery;
+mod files;
+pub mod gate;

@@ -1,0 +1,359 @@
+//! `kinet acp`, driven as an editor would.
+
+use std::process::{Output, Stdio};
+
+use anyhow::Result;
+use kinet::testing::{Rig, Scenario, Step, Target};
+use kinet::tool::Image;
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
+use tokio::process::{Child, ChildStdout, Command};
+
+use crate::sessions::attachments::PNG;
+use crate::support::observe::{assert_exit, copies, eventually, processes, signal, stderr};
+use crate::support::{KINET, claude_fixture, direct_anthropic, kinet, on_targets};
+
+fn arguments(rig: &Rig) -> Vec<&str> {
+    let model = rig.target().model_name().into_iter().flat_map(|name| ["-m", name]);
+    ["acp", "-e", rig.target().engine()].into_iter().chain(model).collect()
+}
+
+struct Editor {
+    child: Child,
+    lines: Lines<BufReader<ChildStdout>>,
+    updates: Vec<Value>,
+    sent: u32,
+}
+
+impl Editor {
+    async fn start(rig: &Rig, options: &[&str], mut capabilities: Value) -> Result<Self> {
+        let mut command = kinet(rig);
+        command.args(arguments(rig)).args(options).current_dir(rig.home());
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let lines = BufReader::new(child.stdout.take().unwrap()).lines();
+        let mut editor = Self { child, lines, updates: Vec::new(), sent: 0 };
+        capabilities["session"] = json!({ "notices": {} });
+        let ready =
+            editor.call("initialize", json!({ "protocolVersion": 7, "clientCapabilities": capabilities })).await?;
+        assert_eq!(ready["result"]["protocolVersion"], 1);
+        Ok(editor)
+    }
+
+    async fn with_session(rig: &Rig, options: &[&str]) -> Result<(Self, Value)> {
+        let mut editor = Self::start(rig, options, json!({})).await?;
+        let session = editor.new_session(rig).await?;
+        Ok((editor, session))
+    }
+
+    async fn new_session(&mut self, rig: &Rig) -> Result<Value> {
+        let opened = self.call("session/new", json!({ "cwd": rig.project(), "mcpServers": [] })).await?;
+        assert!(opened["result"]["sessionId"].is_string(), "{opened}");
+        Ok(opened["result"]["sessionId"].clone())
+    }
+
+    async fn write(&mut self, line: impl std::fmt::Display) -> Result<()> {
+        Ok(self.child.stdin.as_mut().unwrap().write_all(format!("{line}\n").as_bytes()).await?)
+    }
+
+    /// The next message that is not an update.
+    async fn next(&mut self) -> Result<Value> {
+        loop {
+            let message: Value = serde_json::from_str(&self.lines.next_line().await?.unwrap())?;
+            if message["method"] != "session/update" {
+                return Ok(message);
+            }
+            self.updates.push(message["params"]["update"].clone());
+        }
+    }
+
+    async fn send(&mut self, method: &str, params: Value) -> Result<()> {
+        self.sent += 1;
+        self.write(json!({ "jsonrpc": "2.0", "id": self.sent, "method": method, "params": params })).await
+    }
+
+    async fn call(&mut self, method: &str, params: Value) -> Result<Value> {
+        self.send(method, params).await?;
+        self.next().await
+    }
+
+    async fn prompt(&mut self, session: &Value) -> Result<Value> {
+        self.call("session/prompt", go(session)).await
+    }
+
+    async fn answer(&mut self, request: &Value, result: Value) -> Result<Value> {
+        assert!(request["method"].is_string(), "not a request: {request}");
+        self.write(json!({ "jsonrpc": "2.0", "id": request["id"], "result": result })).await?;
+        self.next().await
+    }
+
+    async fn choose(&mut self, request: &Value, option: &str) -> Result<Value> {
+        self.answer(request, json!({ "outcome": { "outcome": "selected", "optionId": option } })).await
+    }
+
+    fn updates(&self, kind: &str) -> Vec<&Value> {
+        self.updates.iter().filter(|update| update["sessionUpdate"] == kind).collect()
+    }
+
+    fn text(&self, kind: &str) -> String {
+        self.updates(kind).iter().map(|update| update["content"]["text"].as_str().unwrap()).collect()
+    }
+}
+
+fn go(session: &Value) -> Value {
+    json!({ "sessionId": session, "prompt": [{ "type": "text", "text": "Go" }] })
+}
+
+#[track_caller]
+fn assert_stop(response: &Value, reason: &str) {
+    assert_eq!(response["result"]["stopReason"], reason, "{response}");
+}
+
+on_targets!(a_turn_streams_and_a_load_replays_it: direct_anthropic, claude_fixture, codex_fixture);
+async fn a_turn_streams_and_a_load_replays_it(target: Target) -> Result<()> {
+    let scenario = Scenario::new().reasoning("Let me see.").plan(["Edit"]).read("a.txt").edit("a.txt", "old", "new");
+    let rig = Rig::new(target, scenario.text("All is done.")).await?;
+    let path = rig.write("a.txt", "old\n")?;
+    rig.write("KINET.md", "PROJECT-RULE")?;
+    let (mut editor, session) = Editor::with_session(&rig, &["--rules", "FLAG-RULE"]).await?;
+    assert_stop(&editor.prompt(&session).await?, "end_turn");
+    assert_eq!([copies(&rig, "PROJECT-RULE"), copies(&rig, "FLAG-RULE")], [1, 1]);
+
+    for user_text in ["", "Go"] {
+        let texts = ["user_message_chunk", "agent_thought_chunk", "agent_message_chunk"].map(|kind| editor.text(kind));
+        assert_eq!(texts, [user_text, "Let me see.", "All is done."]);
+        assert_eq!(editor.updates("plan")[0]["entries"][0]["content"], "Edit");
+        let edit = *editor.updates("tool_call").last().unwrap();
+        assert_eq!((&edit["kind"], &edit["locations"]), (&json!("edit"), &json!([{ "path": path }])));
+        let end = *editor.updates("tool_call_update").last().unwrap();
+        assert_eq!((&end["toolCallId"], &end["status"]), (&edit["toolCallId"], &json!("completed")));
+        assert_eq!(end["content"][0], json!({ "type": "diff", "path": path, "oldText": "old\n", "newText": "new\n" }));
+        if rig.fixture().is_some() {
+            assert!(editor.updates("usage_update").last().unwrap()["used"].as_u64() > Some(0));
+        }
+        editor.updates.clear();
+        let loaded = editor.call("session/load", json!({ "sessionId": session, "cwd": rig.project() })).await?;
+        assert!(loaded["result"].is_object(), "{loaded}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn only_a_clear_yes_allows_and_a_cancel_withdraws_the_request() -> Result<()> {
+    let scenario = Scenario::new().write("../rejected", "x").write("../garbled", "x").write("../kept", "1");
+    let rig = Rig::new(direct_anthropic(), scenario.write("../kept", "2").write("../cancelled", "x")).await?;
+    let (mut editor, session) = Editor::with_session(&rig, &[]).await?;
+    let mut request = editor.prompt(&session).await?;
+    assert_eq!(request["params"]["toolCall"]["toolCallId"], editor.updates("tool_call")[0]["toolCallId"]);
+    for option in ["deny", "no such option", "allow_session"] {
+        request = editor.choose(&request, option).await?;
+    }
+    editor.send("session/prompt", go(&session)).await?;
+    editor.write(json!({ "jsonrpc": "2.0", "method": "session/cancel", "params": { "sessionId": session } })).await?;
+
+    assert_eq!(editor.next().await?["params"], json!({ "requestId": request["id"] }));
+    assert_stop(&editor.next().await?, "cancelled");
+    assert_stop(&editor.next().await?, "cancelled");
+    let read = |name: &str| std::fs::read_to_string(rig.project().join("..").join(name)).ok();
+    assert_eq!(["rejected", "garbled", "kept", "cancelled"].map(read), [None, None, Some("2".to_owned()), None]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_policy_decides_without_the_client() -> Result<()> {
+    let rig = Rig::new(direct_anthropic(), Scenario::new().write("../outside", "x")).await?;
+    let (mut editor, session) = Editor::with_session(&rig, &["--approve", "deny"]).await?;
+    assert_stop(&editor.prompt(&session).await?, "end_turn");
+    assert_eq!(editor.updates("tool_call_update")[0]["status"], "failed");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_commands_output_shows_while_it_runs_and_stays_text() -> Result<()> {
+    let rig = Rig::new(direct_anthropic(), Scenario::new().shell("echo '```LIVE'; sleep 1; exit 3")).await?;
+    let (mut editor, session) = Editor::with_session(&rig, &["--access", "full"]).await?;
+    assert_stop(&editor.prompt(&session).await?, "end_turn");
+    let updates = editor.updates("tool_call_update");
+    assert_eq!(editor.updates("tool_call")[0]["kind"], "execute");
+    assert_eq!(updates[0].get("status"), None);
+    assert_eq!(updates[0]["content"][0]["content"]["text"], "````\n```LIVE\n````");
+    assert_eq!(updates.last().unwrap()["content"][1]["content"]["text"], "Exit status 3.");
+    Ok(())
+}
+
+on_targets!(questions_are_a_form_or_else_buttons: claude_fixture, real_claude);
+async fn questions_are_a_form_or_else_buttons(target: Target) -> Result<()> {
+    let options = ["Green", "Black"].map(|label| json!({ "label": label, "description": label }));
+    let question = json!({ "question": "Which tea?", "header": "Tea", "options": options, "multiSelect": false });
+    let scenario = Scenario::new().call("AskUserQuestion", json!({ "questions": [question] }));
+    for (capabilities, result, expected) in [
+        (json!({}), json!({ "outcome": { "outcome": "selected", "optionId": "1" } }), "Black"),
+        (
+            json!({ "elicitation": { "form": {} } }),
+            json!({ "action": "accept", "content": { "q00_other": "Mint" } }),
+            "Mint",
+        ),
+    ] {
+        let rig = Rig::new(target.clone(), scenario.clone()).await?;
+        let mut editor = Editor::start(&rig, &[], capabilities).await?;
+        let session = editor.new_session(&rig).await?;
+        let request = editor.prompt(&session).await?;
+        assert_stop(&editor.answer(&request, result).await?, "end_turn");
+        let answers = [":", "="].map(|sign| copies(&rig, &format!(r#""Which tea?"{sign}"{expected}""#)));
+        assert_eq!(answers.iter().sum::<usize>(), 1, "{}", rig.received());
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_clients_folders_servers_model_and_attachments_reach_the_model() -> Result<()> {
+    let scenario = Scenario::new().call("mcp__My_greeter__greet", json!({})).write("../extra/note", "x");
+    let rig = Rig::new(direct_anthropic(), scenario).await?;
+    let extra = rig.project().with_file_name("extra");
+    std::fs::create_dir(&extra)?;
+    let command = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/mcp/greeter.sh");
+    let env = json!([{ "name": "GREETING", "value": "FROM-MCP" }]);
+    let servers = json!([{ "name": "My greeter", "command": command, "args": [], "env": env }]);
+    let mut editor = Editor::start(&rig, &[], json!({})).await?;
+    let opening = json!({ "cwd": rig.project(), "additionalDirectories": [extra], "mcpServers": servers });
+    let session = editor.call("session/new", opening).await?["result"]["sessionId"].clone();
+    let choice = json!({ "sessionId": session, "configId": "model", "value": "anthropic/other" });
+    let chosen = editor.call("session/set_config_option", choice).await?;
+    assert_eq!(chosen["result"]["configOptions"][1]["currentValue"], "anthropic/other");
+
+    let image = Image::from_bytes("pixel", PNG)?;
+    let prompt = json!([
+        { "type": "text", "text": "Compare " },
+        { "type": "resource_link", "name": "a", "uri": "file:///LINKED" },
+        { "type": "resource", "resource": { "uri": "file:///b", "text": "EMBEDDED" } },
+        { "type": "image", "mimeType": "image/png", "data": image.base64() },
+    ]);
+    let greeting = editor.call("session/prompt", json!({ "sessionId": session, "prompt": prompt })).await?;
+    assert_stop(&editor.choose(&greeting, "allow").await?, "end_turn");
+    assert_eq!(["FROM-MCP", "Compare [a](file:///LINKED)", "EMBEDDED"].map(|text| copies(&rig, text)), [1; 3]);
+    let request = format!("{:?}", rig.model().requests().last());
+    assert!(request.contains(image.base64()) && request.contains(r#""other""#), "{request}");
+    assert!(extra.join("note").exists());
+    Ok(())
+}
+
+#[tokio::test]
+async fn retracted_text_is_marked_live_and_absent_from_a_replay() -> Result<()> {
+    let rig =
+        Rig::new(direct_anthropic(), Scenario::new().text("VOID words").step(Step::Disconnect).text("Kept.")).await?;
+    let (mut editor, session) = Editor::with_session(&rig, &[]).await?;
+    assert_stop(&editor.prompt(&session).await?, "end_turn");
+    let text = editor.text("agent_message_chunk");
+    assert!(text.starts_with("VOID") && text.ends_with("Disregard the text above.)*\n\nKept."), "{text}");
+    editor.updates.clear();
+    editor.call("session/load", json!({ "sessionId": session, "cwd": rig.project() })).await?;
+    assert_eq!(editor.text("agent_message_chunk"), "Kept.");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_sub_agents_words_stay_in_its_call() -> Result<()> {
+    let rig = Rig::new(claude_fixture(), Scenario::new().agent("Look", Scenario::new().text("INNER"))).await?;
+    let (mut editor, session) = Editor::with_session(&rig, &[]).await?;
+    assert_stop(&editor.prompt(&session).await?, "end_turn");
+    assert_eq!(editor.text("agent_message_chunk"), Scenario::LAST_WORD);
+    assert_eq!(editor.updates("tool_call_update").last().unwrap().to_string().matches("INNER").count(), 1);
+    Ok(())
+}
+
+#[tokio::test]
+async fn mistakes_and_failed_turns_draw_errors_and_the_connection_goes_on() -> Result<()> {
+    let rig = Rig::new(direct_anthropic(), Scenario::new().error(400, "THE-CAUSE")).await?;
+    let (mut editor, session) = Editor::with_session(&rig, &[]).await?;
+    for (line, code) in [("{", -32700), ("[1]", -32600), (r#"{"id":1}"#, -32600), (&"x".repeat(33 << 20), -32600)] {
+        editor.write(line).await?;
+        assert_eq!(editor.next().await?["error"]["code"], code);
+    }
+    let audio = json!([{ "type": "audio", "mimeType": "audio/wav", "data": "" }]);
+    for (method, params, code) in [
+        ("dance", json!({}), -32601),
+        ("session/new", json!({}), -32602),
+        ("session/new", json!({ "cwd": "." }), -32602),
+        ("session/new", json!({ "cwd": rig.project(), "mcpServers": [{ "name": "half" }] }), -32602),
+        ("session/load", json!({ "cwd": rig.project(), "sessionId": "abcdef" }), -32002),
+        ("session/prompt", go(&json!("absent")), -32002),
+        ("session/prompt", json!({ "sessionId": session, "prompt": audio }), -32602),
+        ("session/set_config_option", json!({ "sessionId": session, "configId": "engine", "value": "x" }), -32602),
+    ] {
+        let response = editor.call(method, params).await?;
+        assert_eq!((&response["id"], &response["error"]["code"]), (&json!(editor.sent), &json!(code)), "{response}");
+    }
+    let error = editor.prompt(&session).await?["error"].clone();
+    assert!(error["message"].as_str().unwrap().contains("THE-CAUSE") && error["data"]["kind"].is_string(), "{error}");
+    assert_stop(&editor.prompt(&session).await?, "end_turn");
+
+    let refused = kinet(&rig).args(["acp", "--continue"]).output().await?;
+    assert_exit(&refused, 2);
+    assert!(stderr(&refused).contains("--continue"));
+    Ok(())
+}
+
+on_targets!(sessions_run_at_once_and_the_end_leaves_no_process: direct_anthropic, claude_fixture, codex_fixture);
+async fn sessions_run_at_once_and_the_end_leaves_no_process(target: Target) -> Result<()> {
+    for code in [0, 143] {
+        let rig = Rig::new(target.clone(), Scenario::new().shell("sleep 300; echo woke").repeat()).await?;
+        let (mut editor, first) = Editor::with_session(&rig, &["--access", "full"]).await?;
+        for session in [first, editor.new_session(&rig).await?] {
+            editor.send("session/prompt", go(&session)).await?;
+        }
+        let sleeps = || processes(&rig).iter().filter(|(_, command)| command == "sleep 300").count();
+        eventually("both commands run", || sleeps() == 2).await;
+        match code {
+            0 => drop(editor.child.stdin.take()),
+            _ => signal(editor.child.id(), rustix::process::Signal::TERM)?,
+        }
+        assert_stop(&editor.next().await?, "cancelled");
+        assert_stop(&editor.next().await?, "cancelled");
+        assert_eq!(editor.child.wait().await?.code(), Some(code));
+        eventually("no process is left", || processes(&rig).is_empty()).await;
+    }
+    Ok(())
+}
+
+/// Runs the SDK's client, with `filter` as a shell command between kinet's output and it.
+async fn run_sdk_client(target: Target, filter: Option<&str>) -> Result<(Rig, Output)> {
+    let scenario = Scenario::new().plan(["Write"]).write("../allowed.txt", "allowed\n").text("It is written.");
+    let rig = Rig::new(target, scenario.end_turn().write("../cancelled.txt", "x\n")).await?;
+    rig.write("KINET.md", "PROJECT-RULE")?;
+    let mut node = Command::new("node");
+    node.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/tools/clients/acp.mjs"));
+    if let Some(filter) = filter {
+        node.args(["sh", "-c", &format!(r#""$@" | {filter}"#), "sh"]);
+    }
+    node.arg(KINET).args(arguments(&rig)).env_clear().envs(rig.environment()).current_dir(rig.project());
+    let output = node.kill_on_drop(true).output().await?;
+    Ok((rig, output))
+}
+
+on_targets!(the_sdks_client_approves_loads_and_cancels: real_claude, real_codex);
+async fn the_sdks_client_approves_loads_and_cancels(target: Target) -> Result<()> {
+    let (rig, output) = run_sdk_client(target, None).await?;
+    assert_exit(&output, 0);
+    assert_eq!(stderr(&output), "", "the SDK reports there what fails its validation");
+    assert_eq!(["../allowed.txt", "../cancelled.txt"].map(|name| rig.project().join(name).exists()), [true, false]);
+    assert_eq!([copies(&rig, "PROJECT-RULE"), copies(&rig, "It is written.")], [1, 1]);
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "needs the ACP SDK"]
+async fn real_sdk_client_drives_direct() -> Result<()> {
+    the_sdks_client_approves_loads_and_cancels(direct_anthropic()).await
+}
+
+#[tokio::test]
+#[ignore = "needs the ACP SDK"]
+async fn real_sdk_client_fails_on_an_invalid_update() -> Result<()> {
+    // The SDK rejects a whole update of an unknown kind, but only drops a plan's entry of an unknown priority.
+    for word in ["plan", "medium"] {
+        let filter = format!(r#"sed -u 's/"{word}"/"bogus"/'"#);
+        let (_rig, output) = run_sdk_client(direct_anthropic(), Some(&filter)).await?;
+        assert_exit(&output, 1);
+        assert!(stderr(&output).contains("failed the SDK's validation"), "{}", stderr(&output));
+    }
+    Ok(())
+}

@@ -1,0 +1,6 @@
+//! HTTP, AG-UI, ACP and the console.
+
+mod acp;
+mod console;
+mod guards;
+mod sessions;

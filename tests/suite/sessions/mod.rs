@@ -1,0 +1,13 @@
+//! Turns, approvals, limits and stopping.
+
+mod approvals;
+pub mod attachments;
+mod host_tools;
+mod limits;
+mod secrets;
+#[cfg(target_os = "linux")]
+mod soak;
+mod stopping;
+mod switching_engines;
+mod trust;
+mod turn_control;

@@ -1,0 +1,4 @@
+//! What is kept on disk.
+
+mod formats;
+mod sessions;

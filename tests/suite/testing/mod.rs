@@ -1,0 +1,5 @@
+//! The testing kit itself.
+
+mod fixture_clis;
+mod rig;
+mod scripted_model;
