@@ -29,11 +29,12 @@
 
 mod base;
 pub mod blocks;
-mod context;
 pub mod engine;
 pub mod event;
+mod guidance;
 mod index;
 pub mod memory;
+mod process;
 #[cfg(any(test, fuzzing))]
 mod properties;
 mod runner;
@@ -48,8 +49,8 @@ pub mod verify;
 pub use base::environment::Environment;
 pub use base::error::{Error, ErrorKind};
 pub use base::text::decode as decode_text;
-pub use context::{Definition, Doc, Plugin};
 pub use event::{Access, AgentEvent, Event};
+pub use guidance::discover::{Definition, Doc, Plugin};
 pub use index::{IndexReport, IndexStatus};
 #[cfg(fuzzing)]
 pub use properties::fuzz_target;

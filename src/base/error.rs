@@ -1,9 +1,11 @@
+use std::sync::Arc;
+use std::{fmt, io};
+
 use serde::{Deserialize, Serialize};
 
 /// A failure, from a library call or inside a `turn_ended` event. The message names the cause and the fix.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "serve", derive(schemars::JsonSchema))]
-#[error("{message}")]
 #[non_exhaustive]
 pub struct Error {
     /// What went wrong, for a program to branch on.
@@ -16,6 +18,34 @@ pub struct Error {
     /// When to try again, in Unix milliseconds, if the provider said.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retry_at: Option<u64>,
+    #[serde(skip)]
+    source: Source,
+}
+
+/// The failure underneath. It is not stored, so it has no part in equality.
+#[derive(Debug, Clone, Default)]
+struct Source(Option<Arc<dyn std::error::Error + Send + Sync>>);
+
+impl PartialEq for Source {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for Source {}
+impl std::panic::UnwindSafe for Source {}
+impl std::panic::RefUnwindSafe for Source {}
+
+impl fmt::Display for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.source.0.as_deref().map(|source| source as _)
+    }
 }
 
 impl Error {
@@ -23,17 +53,39 @@ impl Error {
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         use ErrorKind::{Interrupted, Network, Overloaded, RateLimited, SessionBusy, Timeout};
         let retryable = matches!(kind, RateLimited | Overloaded | Network | SessionBusy | Timeout | Interrupted);
-        Self { kind, message: message.into(), retryable, retry_at: None }
+        Self { kind, message: message.into(), retryable, retry_at: None, source: Source::default() }
+    }
+
+    /// Keeps `source` for [`std::error::Error::source`]. The message should still say what happened.
+    #[must_use]
+    pub fn caused_by(mut self, source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        self.source = Source(Some(source.into().into()));
+        self
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::InvalidRequest, message)
     }
 
-    pub(crate) fn storage(action: &str, path: &std::path::Path, cause: &std::io::Error) -> Self {
+    pub(crate) fn storage(action: &str, path: &std::path::Path, cause: &io::Error) -> Self {
         let message =
             format!("cannot {action} {}: {cause}. Check its permissions and the free disk space.", path.display());
-        Self::new(ErrorKind::Storage, message)
+        let source = cause
+            .raw_os_error()
+            .map_or_else(|| io::Error::new(cause.kind(), cause.to_string()), io::Error::from_raw_os_error);
+        Self::new(ErrorKind::Storage, message).caused_by(source)
+    }
+}
+
+/// For a failure that nobody waits to hear of.
+pub(crate) trait Logged<T> {
+    /// The value, or `None` once the log says that kinet could not do `action`.
+    fn or_log(self, action: &str) -> Option<T>;
+}
+
+impl<T, E: fmt::Display> Logged<T> for Result<T, E> {
+    fn or_log(self, action: &str) -> Option<T> {
+        self.inspect_err(|error| tracing::warn!("cannot {action}: {error}")).ok()
     }
 }
 
@@ -61,6 +113,8 @@ pub enum ErrorKind {
     InvalidRequest,
     /// The engine cannot honour an option.
     Unsupported,
+    /// One of the user's own hooks refused the prompt. The model never saw it.
+    PromptRefused,
     /// No such session.
     SessionNotFound,
     /// Another writer holds the session.

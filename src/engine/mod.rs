@@ -48,11 +48,11 @@ pub(crate) mod claude;
 pub(crate) mod codex;
 #[cfg(feature = "direct")]
 pub(crate) mod direct;
+pub(crate) mod executable;
 pub(crate) mod host_tools;
 pub(crate) mod io;
 pub(crate) mod manifest;
 pub(crate) mod plain;
-pub(crate) mod process;
 mod profile;
 pub(crate) mod provider_settings;
 pub(crate) mod registry;

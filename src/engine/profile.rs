@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::context::NativeLoading;
+use crate::guidance::discover::NativeLoading;
 
 /// What an engine is called and what it can do.
 #[derive(Debug, Clone, PartialEq, Eq)]

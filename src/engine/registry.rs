@@ -9,10 +9,10 @@ use super::claude::ClaudeEngine;
 use super::codex::CodexEngine;
 use super::manifest::{BUILT_IN, Manifest, Protocol, UserFile};
 use super::plain::PlainEngine;
-use super::process::{Executable, command_variable};
 use super::provider_settings::DirectSettings;
 use crate::Error;
 use crate::base::files;
+use crate::engine::executable::{Executable, command_variable};
 
 const MAX_MANIFEST_BYTES: u64 = 1 << 20;
 

@@ -6,7 +6,7 @@ mod tests;
 use crate::engine::{claude, codex, plain};
 use crate::event::{Event, check_grammar};
 use crate::runner::tidied;
-use crate::{AgentEvent, context, memory};
+use crate::{AgentEvent, guidance, memory};
 
 type Reports = Vec<(Option<String>, AgentEvent)>;
 
@@ -21,7 +21,7 @@ pub fn fuzz_target(name: &str) -> fn(&[u8]) {
         "anthropic" => crate::engine::direct::properties::check_messages,
         #[cfg(feature = "direct")]
         "openai" => crate::engine::direct::properties::check_chat_completions,
-        "rules" => context::properties::check,
+        "rules" => guidance::discover::properties::check,
         "memory" => memory::properties::check,
         _ => panic!("there is no parser {name:?}"),
     }
@@ -36,7 +36,7 @@ fn chunks(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {
 }
 
 fn lines(input: &[u8]) {
-    use crate::engine::process::{Line, LineSplitter};
+    use crate::process::{Line, LineSplitter};
     const LIMIT: usize = 40;
     let expected = input.split_inclusive(|byte| *byte == b'\n').map(|line| {
         let line = line.strip_suffix(b"\n").unwrap_or(line);

@@ -9,10 +9,10 @@ use serde::de::DeserializeOwned;
 use crate::Error;
 use crate::base::files::{self, ReadError};
 use crate::base::secrets;
-use crate::context::{ContextSettings, Project};
 use crate::engine::McpServer;
 use crate::engine::manifest::Version;
 use crate::engine::provider_settings::ProviderSettings;
+use crate::guidance::discover::{ContextSettings, Project};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::base::files::without_dots;
 use crate::base::text::fingerprint;
 use crate::blocks::{Block, Blocks, Piece, PieceStatus, Scope};
-use crate::context::{Guidance, Project};
 use crate::event::AgentEvent;
+use crate::guidance::discover::{Guidance, Project};
 
 /// The most words of one prompt or command that are tried as paths.
 const MAX_CANDIDATES: usize = 5_000;

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use super::{Runner, trust};
 use crate::Error;
 use crate::blocks::{Block, Blocks, Piece, PieceStatus, paragraphs};
-use crate::context::{self, ContextSettings, Extensions, Guidance, Project, ProjectMap};
 use crate::engine::{Profile, Trust};
 use crate::event::Notice;
+use crate::guidance::discover::{self, ContextSettings, Extensions, Guidance, Project, ProjectMap};
 use crate::memory::{MemoryRecord, Recollection, Store};
 
 /// What the caller chose about guidance.
@@ -93,7 +93,7 @@ impl Guide {
         if self.options.no_discovery {
             return Guidance::default();
         }
-        context::assemble(&context::Request {
+        discover::assemble(&discover::Request {
             project: &self.project,
             settings: &self.settings,
             loads: &profile.loads,

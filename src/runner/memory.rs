@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use super::Runner;
 use crate::Error;
-use crate::context::{ContextSettings, Project};
-use crate::engine::process::AGENT_VARIABLE;
 use crate::event::Access;
+use crate::guidance::discover::{ContextSettings, Project};
 use crate::memory::{Places, Store, project_name};
+use crate::process::AGENT_VARIABLE;
 
 impl Runner {
     /// The memory and knowledge of the project that holds `cwd`. A change through it counts as the user's own, unless

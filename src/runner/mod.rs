@@ -48,9 +48,9 @@ use self::config::Config;
 use self::store::Store;
 use self::trust::TrustStore;
 use crate::base::redact::Redactor;
-use crate::context::Project;
 use crate::engine::registry::Broken;
 use crate::engine::{Capabilities, Engine, Model, Readiness};
+use crate::guidance::discover::Project;
 use crate::tool::Tool;
 use crate::{Environment, Error, ErrorKind};
 
@@ -70,7 +70,7 @@ struct Inner {
     engines: Vec<Arc<dyn Engine>>,
     broken: Vec<Broken>,
     #[cfg(feature = "testing")]
-    executables: Vec<crate::engine::process::Executable>,
+    executables: Vec<crate::engine::executable::Executable>,
     tools: Vec<Arc<dyn Tool>>,
     store: Store,
     trust: TrustStore,

@@ -14,9 +14,9 @@ use super::turn::Limits;
 use super::{ContextReport, Runner, Session, schema};
 use crate::base::redact::Redactor;
 use crate::blocks::Block;
-use crate::context::Project;
 use crate::engine::{Engine, McpServer, Profile, TurnInput};
 use crate::event::Access;
+use crate::guidance::discover::Project;
 use crate::tool::Tool;
 use crate::{Error, ErrorKind};
 

@@ -10,10 +10,10 @@ use super::trust::TrustStore;
 use super::{Inner, Runner, Session};
 use crate::Error;
 use crate::blocks::Blocks;
-use crate::context::Project;
-use crate::engine::process::Executable;
+use crate::engine::executable::Executable;
 use crate::engine::provider_settings::DirectSettings;
 use crate::engine::{Trust, registry};
+use crate::guidance::discover::Project;
 
 impl Runner {
     /// How each engine that has a manifest is started.

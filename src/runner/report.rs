@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 use super::guidance::Guide;
 use crate::Error;
 use crate::blocks::PieceReport;
-use crate::context::{Definition, Doc, Kind, Plugin};
 use crate::engine::Profile;
 use crate::event::Notice;
+use crate::guidance::discover::{Definition, Doc, Kind, Plugin};
 use crate::index::IndexStatus;
 use crate::tool::{Tool, ToolContext, ToolResult, ToolSpec};
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::files::{self, Readers};
 use crate::base::text::fingerprint;
-use crate::context::{NativeLoading, Project};
+use crate::guidance::discover::{NativeLoading, Project};
 use crate::{Environment, Error};
 
 const VERSION: u32 = 1;

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::stage::{Stage, read_settings, refusal, write};
 use crate::engine::Trust;
-use crate::engine::process::Executable;
+use crate::engine::executable::Executable;
 use crate::testing::Cli;
 use crate::{Environment, Error};
 

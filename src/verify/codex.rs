@@ -9,7 +9,7 @@ use toml::{Table, Value};
 use super::stage::{Stage, link_to, read_settings, refusal, write};
 use crate::Error;
 use crate::engine::Trust;
-use crate::engine::process::Executable;
+use crate::engine::executable::Executable;
 use crate::testing::Cli;
 
 /// The settings that decide which instruction files load.

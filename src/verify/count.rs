@@ -6,8 +6,8 @@ use super::report::{PieceCheck, Verdict};
 use super::wording::{Wording, lines};
 use crate::base::files;
 use crate::blocks::{Piece, PieceReport, PieceStatus};
-use crate::context::LIST_IS_FULL;
 use crate::event::ContextInjected;
+use crate::guidance::discover::LIST_IS_FULL;
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 const NATIVE: &str = "native";

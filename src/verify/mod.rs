@@ -26,11 +26,11 @@ use futures::StreamExt;
 pub use report::{EngineCheck, EngineOutcome, PieceCheck, Report, Verdict};
 
 use self::stage::Stage;
-use crate::context::Project;
 use crate::engine::Trust;
+use crate::engine::executable::Executable;
 use crate::engine::manifest::{Manifest, Protocol};
-use crate::engine::process::Executable;
 use crate::event::ContextInjected;
+use crate::guidance::discover::Project;
 use crate::testing::{Scenario, ScriptedModel};
 use crate::{AgentEvent, Error, ErrorKind, Runner, Session, SessionBuilder};
 

@@ -7,9 +7,9 @@ use std::path::{Component, Path, PathBuf};
 use tempfile::TempDir;
 
 use crate::base::files::{self, ReadError};
-use crate::context::Project;
 use crate::engine::Trust;
-use crate::engine::process::Executable;
+use crate::engine::executable::Executable;
+use crate::guidance::discover::Project;
 use crate::testing::{Cli, ScriptedModel};
 use crate::{Environment, Error, ErrorKind};
 

@@ -13,8 +13,8 @@ use super::state::{Head, State};
 use super::translate::Translator;
 use super::turn::{Driver, Ending, Live};
 use crate::blocks::Blocks;
+use crate::engine::executable::Executable;
 use crate::engine::host_tools::HostTool;
-use crate::engine::process::Executable;
 use crate::engine::{Conversation, Delivery, Finish, Setup, TurnInput, TurnIo};
 use crate::{Error, ErrorKind};
 

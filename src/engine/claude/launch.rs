@@ -6,9 +6,10 @@ use tokio::process::Command;
 
 use super::{access, schema, send, tunnel};
 use crate::Error;
-use crate::engine::process::{Executable, Process, scratch_file};
+use crate::engine::executable::Executable;
 use crate::engine::{McpServer, Setup, Trust};
 use crate::event::Access;
+use crate::process::{Process, scratch_file};
 
 /// Tools that would change the permission mode, move the work out of the workspace, or start turns of their own.
 const UNFIT_TOOLS: &str = "EnterPlanMode,ExitPlanMode,EnterWorktree,ExitWorktree,CronCreate,ScheduleWakeup,Monitor";

@@ -26,8 +26,9 @@ use async_trait::async_trait;
 
 use self::conversation::ClaudeConversation;
 use self::wire::{Frame, Reply};
-use super::process::{Executable, Output};
 use super::{Conversation, Engine, Model, Profile, Readiness, Setup};
+use crate::engine::executable::Executable;
+use crate::process::Output;
 use crate::{Error, ErrorKind};
 
 const GREETING_TIME: Duration = Duration::from_secs(20);

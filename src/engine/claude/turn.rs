@@ -20,9 +20,9 @@ use super::{approval, calls, send, tunnel};
 use crate::Error;
 use crate::blocks::Ledger;
 use crate::engine::host_tools::HostTool;
-use crate::engine::process::{Output, Process};
 use crate::engine::{Finish, PendingAnswer, Setup, TurnInput, TurnIo};
 use crate::event::{AgentEvent, Answer, ToolKind, ToolStarted};
+use crate::process::{Output, Process};
 
 /// How long the CLI gets to act on an interrupt. The runner allows a second.
 const INTERRUPT_TIME: Duration = Duration::from_millis(700);

@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::engine::process::parse_frame;
+use crate::process::parse_frame;
 
 /// One line of output.
 pub(super) enum Frame {

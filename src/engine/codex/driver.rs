@@ -18,9 +18,9 @@ use super::{approval, dynamic_tools, failure};
 use crate::Error;
 use crate::blocks::Blocks;
 use crate::engine::host_tools::HostTool;
-use crate::engine::process::Output;
 use crate::engine::{Finish, TurnIo};
 use crate::event::{AgentEvent, Answer, Decision, Steered, StopReason};
+use crate::process::Output;
 use crate::tool::Image;
 
 /// The most that an image takes of what a compaction keeps.

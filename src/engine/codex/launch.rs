@@ -11,8 +11,9 @@ use super::policy::{self, Loopholes};
 use super::rpc::{Connection, RequestId};
 use super::wire::{Config, ConfigRead, Initialized, Login, ThreadOpened};
 use crate::engine::Setup;
-use crate::engine::process::{Executable, Process};
+use crate::engine::executable::Executable;
 use crate::event::{Access, EngineReady};
+use crate::process::Process;
 use crate::{Environment, Error, ErrorKind};
 
 /// The first requests, sent and not yet answered.

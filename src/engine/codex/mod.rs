@@ -21,9 +21,9 @@ use std::path::Path;
 use async_trait::async_trait;
 use serde_json::json;
 
-use super::process::Executable;
 use super::{Conversation, Engine, Model, Profile, Readiness, Setup};
 use crate::Error;
+use crate::engine::executable::Executable;
 use conversation::CodexConversation;
 use launch::Handshake;
 use rpc::Connection;

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::failure;
 use super::wire::{Frame, Reply};
-use crate::engine::process::{Output, Process};
+use crate::process::{Output, Process};
 use crate::{Error, ErrorKind};
 
 /// How long Codex may take over a request that involves no model.

@@ -1,9 +1,9 @@
 //! Where each piece of guidance goes in a request.
 
 use crate::blocks::{Blocks, Ledger, Piece, Scope, paragraphs};
-use crate::engine::process::Sandbox;
 use crate::engine::{Setup, TurnInput, schema};
 use crate::event::Access;
+use crate::process::Sandbox;
 
 const BASE_PROMPT: &str = include_str!("../../../engines/direct-prompt.md");
 

@@ -16,8 +16,8 @@ use tokio::process::{Child, Command};
 
 use crate::base::text;
 use crate::engine::McpServer;
-use crate::engine::process::Tree;
 use crate::event::Notice;
+use crate::process::Tree;
 use crate::tool::{Image, Tool, ToolContext, ToolResult, ToolSpec};
 use crate::{Environment, Error, ErrorKind};
 

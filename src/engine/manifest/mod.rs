@@ -9,7 +9,7 @@ use serde::Deserialize;
 pub(crate) use self::user::UserFile;
 use super::{Capabilities, Profile};
 use crate::Error;
-use crate::context::NativeLoading;
+use crate::guidance::discover::NativeLoading;
 
 const CLAUDE: &str = include_str!("../../../engines/claude.toml");
 const CODEX: &str = include_str!("../../../engines/codex.toml");

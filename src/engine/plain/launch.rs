@@ -4,9 +4,10 @@ use std::path::Path;
 
 use crate::Error;
 use crate::blocks::paragraphs;
+use crate::engine::executable::Executable;
 use crate::engine::manifest::Manifest;
-use crate::engine::process::{Executable, Process, scratch_file};
 use crate::event::Notice;
+use crate::process::{Process, scratch_file};
 
 /// Linux takes 128 KiB in one argument, with its closing NUL.
 const MAX_ARGUMENT_BYTES: usize = (128 << 10) - 1;

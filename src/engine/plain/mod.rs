@@ -5,10 +5,11 @@ mod launch;
 use async_trait::async_trait;
 
 use self::launch::Channel;
-use super::process::{Executable, Process};
 use super::{Conversation, Delivery, Engine, Finish, Profile, Readiness, Setup, TurnInput, TurnIo};
 use crate::blocks::Blocks;
+use crate::engine::executable::Executable;
 use crate::event::{AgentEvent, EngineReady, Text};
+use crate::process::Process;
 use crate::{Error, ErrorKind};
 
 /// The runner holds an answer whole, so a command that never stops writing has to be stopped.

@@ -18,8 +18,8 @@ pub(super) use log::{EventLog, LogReader};
 pub(super) use record::{EngineRecord, SessionRecord};
 
 use crate::base::files::{self, Readers};
-use crate::context::Project;
 use crate::event::{Access, AgentEvent};
+use crate::guidance::discover::Project;
 use crate::{Error, ErrorKind};
 
 const RECORD_FILE: &str = "session.json";

@@ -9,8 +9,8 @@ use serde_json::Value;
 
 use super::{LogReader, TurnDigest};
 use crate::Error;
-use crate::context::Project;
 use crate::event::{Access, unix_millis};
+use crate::guidance::discover::Project;
 use crate::memory::MemoryRecord;
 use crate::runner::glob_rules::GlobRecord;
 

@@ -9,10 +9,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::tidy::Tidier;
 use super::{Stop, policy, sleep_until};
-use crate::context::Guidance;
 use crate::engine::io::{Report, RunnerIo};
 use crate::engine::{Finish, Profile};
 use crate::event::{AgentEvent, Answer, ApprovalRequested, ApprovalResolved, ContextInjected, DecidedBy, Decision};
+use crate::guidance::discover::Guidance;
 use crate::runner::actor::Actor;
 use crate::runner::handle::Control;
 use crate::runner::recorder::Outlet;

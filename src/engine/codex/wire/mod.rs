@@ -17,7 +17,7 @@ pub(super) use notification::*;
 pub(super) use reply::*;
 pub(super) use request::*;
 
-use crate::engine::process::parse_frame;
+use crate::process::parse_frame;
 
 const TEXT_DELTA_START: &[u8] = br#"{"method":"item/agentMessage/delta","#;
 

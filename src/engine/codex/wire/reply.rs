@@ -8,7 +8,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::value::RawValue;
 
 use super::{Turn, read};
-use crate::engine::process::parse_frame;
+use crate::process::parse_frame;
 
 /// The JSON of a result, or the error in its place.
 #[derive(Debug)]

@@ -75,7 +75,7 @@ impl Call {
     pub(super) fn input(&self) -> Result<Object, serde_json::Error> {
         match self.arguments.trim() {
             "" | "null" => Ok(Object::new()),
-            arguments => crate::engine::process::parse_frame(arguments.as_bytes()),
+            arguments => crate::process::parse_frame(arguments.as_bytes()),
         }
     }
 }

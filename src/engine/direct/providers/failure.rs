@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::catalog::Target;
 use crate::base::text;
-use crate::engine::process::parse_frame;
+use crate::process::parse_frame;
 use crate::{Error, ErrorKind};
 
 const MAX_MESSAGE_CHARS: usize = 600;
@@ -135,7 +135,7 @@ fn without_markup(body: &str) -> String {
     between_tags.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ")
 }
 
-pub(super) fn explain(error: Error, target: &Target) -> Error {
+pub(super) fn explain(mut error: Error, target: &Target) -> Error {
     let provider = &target.provider;
     let address = format!("{}{}", target.base_url.origin().ascii_serialization(), target.base_url.path());
     let address = format!("{} ({})", address.trim_end_matches('/'), provider.base_url_source);
@@ -155,5 +155,6 @@ pub(super) fn explain(error: Error, target: &Target) -> Error {
     };
     let cause = provider.redact(error.message);
     let cause = text::head(&cause, MAX_MESSAGE_CHARS).trim_end_matches(['.', ':', ' ', '\n']);
-    Error { message: format!("{}: {cause}. {fix}", target.id()).trim_end().to_owned(), ..error }
+    error.message = format!("{}: {cause}. {fix}", target.id()).trim_end().to_owned();
+    error
 }

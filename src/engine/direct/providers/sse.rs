@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use crate::engine::process::{Line, LineSplitter};
+use crate::process::{Line, LineSplitter};
 use crate::{Error, ErrorKind};
 
 const MAX_PAYLOAD_BYTES: usize = 16 << 20;

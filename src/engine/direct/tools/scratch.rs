@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 
 use super::read::MAX_FILE_BYTES;
 use crate::Environment;
-use crate::engine::process::ScratchFolder;
+use crate::process::ScratchFolder;
 
 /// The folder is made when it is first needed.
 pub(super) struct Scratch {

@@ -17,8 +17,8 @@ use tokio::time::timeout;
 use super::scratch::{self, Scratch, Spill};
 use super::{Action, Context, Failure, MAX_RESULT_CHARS, Output, Workspace, arguments};
 use crate::base::text;
-use crate::engine::process::{Sandbox, Tree};
 use crate::event::{Access, AgentEvent, Text, ToolKind, ToolStarted};
+use crate::process::{Sandbox, Tree};
 use crate::tool::ToolSpec;
 
 const DEFAULT_TIMEOUT_SECONDS: u64 = 600;

@@ -6,8 +6,8 @@ use std::sync::OnceLock;
 
 use super::seen::Seen;
 use crate::engine::Setup;
-use crate::engine::process::Sandbox;
 use crate::event::Access;
+use crate::process::Sandbox;
 
 /// Git and the agents run what these hold, so a write to one amounts to a command.
 const GUARDED_NAMES: [&str; 5] = [".git", ".claude", ".codex", ".kinet", ".mcp.json"];

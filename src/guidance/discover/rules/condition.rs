@@ -2,7 +2,7 @@
 
 use super::formats::Tool;
 use super::front_matter::{CONDITION_KEYS, Document};
-use crate::context::glob_rules;
+use crate::guidance::discover::glob_rules;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) enum Condition {

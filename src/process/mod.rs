@@ -1,8 +1,7 @@
-//! Child processes: finding them, talking to them in lines, and leaving none behind. All OS-specific code is here.
+//! Child processes: talking to them in lines, and leaving none behind.
 
 mod frame;
 mod lines;
-mod locate;
 mod pipe;
 #[cfg(feature = "direct")]
 mod sandbox;
@@ -12,7 +11,6 @@ mod tree;
 
 pub(crate) use frame::parse_frame;
 pub(crate) use lines::{Line, LineSplitter};
-pub(crate) use locate::{Executable, command_variable};
 pub(crate) use pipe::{Output, Process, scratch_file};
 #[cfg(feature = "direct")]
 pub(crate) use sandbox::Sandbox;

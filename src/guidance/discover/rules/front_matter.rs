@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 pub(super) const CONDITION_KEYS: [&str; 5] = ["alwaysApply", "globs", "applyTo", "paths", "trigger"];
 
 #[derive(Debug, Default)]
-pub(in crate::context) struct Document<'a> {
+pub(in crate::guidance::discover) struct Document<'a> {
     fields: BTreeMap<&'a str, Vec<&'a str>>,
     /// What follows the front matter, trimmed.
     pub body: &'a str,
@@ -14,7 +14,7 @@ pub(in crate::context) struct Document<'a> {
     pub missing_fence: Option<&'static str>,
 }
 
-pub(in crate::context) fn parse(text: &str) -> Document<'_> {
+pub(in crate::guidance::discover) fn parse(text: &str) -> Document<'_> {
     let text = text.trim();
     let is_fence = |line: &str| line.trim_end() == "---";
     let mut lines = text.split_inclusive('\n');
@@ -72,7 +72,7 @@ impl Document<'_> {
     }
 
     /// A value as one line of text. `None` if it is absent or empty.
-    pub(in crate::context) fn text(&self, key: &str) -> Option<String> {
+    pub(in crate::guidance::discover) fn text(&self, key: &str) -> Option<String> {
         let joined = self.lines(key).join(" ");
         let text = match unquoted(&joined) {
             Some(inner) if joined.starts_with('"') => inner.replace("\\\"", "\""),

@@ -4,8 +4,8 @@ use super::condition::Condition;
 use super::found::File;
 use crate::base::text;
 use crate::blocks::{Block, Piece, PieceStatus};
-use crate::context::{Guidance, Project};
 use crate::event::Notice;
+use crate::guidance::discover::{Guidance, Project};
 
 /// How the list says that it is full.
 pub(crate) const LIST_IS_FULL: &str = "more rules are not listed";

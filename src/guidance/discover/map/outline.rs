@@ -8,7 +8,7 @@ const TITLE_CHARS: usize = 80;
 const SENTENCE_CHARS: usize = 160;
 
 /// The first heading, and the first sentence that is prose: not a badge, a row of links, HTML, a list or code.
-pub(in crate::context) fn title_and_first_sentence(markdown: &str) -> (Option<String>, Option<String>) {
+pub(in crate::guidance::discover) fn title_and_first_sentence(markdown: &str) -> (Option<String>, Option<String>) {
     let options = Options::ENABLE_YAML_STYLE_METADATA_BLOCKS
         | Options::ENABLE_PLUSES_DELIMITED_METADATA_BLOCKS
         | Options::ENABLE_TABLES

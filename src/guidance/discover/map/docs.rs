@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::{entries, outline};
 use crate::base::{files, text};
 use crate::blocks::{Block, Piece, PieceStatus};
-use crate::context::Project;
+use crate::guidance::discover::Project;
 
 const MAX_DOCS: usize = 60;
 const MAX_CHARS: usize = 6_000;

@@ -8,8 +8,8 @@ use super::formats::{CONTEXT_FILE, Tool};
 use super::read::{self, Contents, Owner, Problem};
 use super::{front_matter, markdown};
 use crate::blocks::{Block, PieceStatus};
-use crate::context::Request;
 use crate::event::Notice;
+use crate::guidance::discover::Request;
 
 /// Many large files must not hold up a turn.
 const MAX_TOTAL_BYTES: usize = 16 << 20;

@@ -4,8 +4,8 @@ use super::formats::Tool;
 use super::found::File;
 use crate::base::text;
 use crate::blocks::{Block, Piece, PieceStatus};
-use crate::context::ContextSettings;
 use crate::event::Notice;
+use crate::guidance::discover::ContextSettings;
 
 /// A shorter scrap of a file would mislead more than help.
 const MIN_CUT_CHARS: usize = 200;
@@ -13,13 +13,13 @@ const SETTING: &str = "max_instruction_chars";
 
 /// A limit on one file, and the setting that raises it.
 #[derive(Debug, Clone, Copy)]
-pub(in crate::context) struct Cap {
+pub(in crate::guidance::discover) struct Cap {
     pub setting: &'static str,
     pub chars: usize,
 }
 
 impl Cap {
-    pub(in crate::context) fn of_kinet_file(block: Block, settings: &ContextSettings) -> Self {
+    pub(in crate::guidance::discover) fn of_kinet_file(block: Block, settings: &ContextSettings) -> Self {
         match block {
             Block::Rules => Self { setting: "max_rules_chars", chars: settings.max_rules_chars() },
             _ => Self { setting: "max_context_chars", chars: settings.max_context_chars() },
@@ -28,7 +28,7 @@ impl Cap {
 }
 
 /// Cuts a piece to the start of its `body`, if it is over the cap.
-pub(in crate::context) fn keep_start(
+pub(in crate::guidance::discover) fn keep_start(
     piece: &mut Piece,
     body: &str,
     Cap { setting, chars: cap }: Cap,

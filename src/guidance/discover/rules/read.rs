@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 
 use crate::base::files::{self, ReadError};
 use crate::base::text;
-use crate::context::Project;
 use crate::event::Notice;
+use crate::guidance::discover::Project;
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
 /// Who put a file where it is, which decides where it may lead.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(in crate::context) enum Owner {
+pub(in crate::guidance::discover) enum Owner {
     /// It may lead anywhere.
     User,
     /// It must stay inside the project, and out of `.git`.
@@ -19,7 +19,7 @@ pub(in crate::context) enum Owner {
 }
 
 #[derive(Debug, Default)]
-pub(in crate::context) struct Contents {
+pub(in crate::guidance::discover) struct Contents {
     /// The path with its links resolved.
     pub real: PathBuf,
     /// Decoded and trimmed.
@@ -29,7 +29,7 @@ pub(in crate::context) struct Contents {
 
 /// Why a file gave no text. Each message reads on from the file's name.
 #[derive(Debug, thiserror::Error)]
-pub(in crate::context) enum Problem {
+pub(in crate::guidance::discover) enum Problem {
     #[error("does not exist")]
     Absent,
     #[error("leads outside the project or into .git")]
@@ -41,7 +41,7 @@ pub(in crate::context) enum Problem {
 }
 
 impl Problem {
-    pub(in crate::context) fn notice(&self, source: &str) -> Notice {
+    pub(in crate::guidance::discover) fn notice(&self, source: &str) -> Notice {
         let fix = match self {
             Self::Outside => "Keep the text in the project, or name the file in instruction_files in your own config.",
             _ => "Make it a readable text file.",
@@ -65,7 +65,7 @@ pub(super) fn resolve(path: &Path, owner: Owner, project: &Project) -> Result<Pa
     }
 }
 
-pub(in crate::context) fn read(path: &Path, owner: Owner, project: &Project) -> Result<Contents, Problem> {
+pub(in crate::guidance::discover) fn read(path: &Path, owner: Owner, project: &Project) -> Result<Contents, Problem> {
     let real = resolve(path, owner, project)?;
     let bytes = files::read_bytes(&real, MAX_FILE_BYTES).map_err(Problem::Unreadable)?;
     let text = text::decode(&bytes).ok_or(Problem::Unreadable(ReadError::Binary))?;

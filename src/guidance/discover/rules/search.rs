@@ -7,8 +7,8 @@ use super::folder;
 use super::formats::{AGENTS_FILE, AGENTS_OVERRIDE, HOME_FILES, PROJECT_FORMATS, Shape, Tool};
 use super::found::{Found, Origin, settled, settled_file};
 use super::read::Owner;
-use crate::context::settings::NamedBy;
 use crate::event::Notice;
+use crate::guidance::discover::settings::NamedBy;
 
 pub(super) fn search(found: &mut Found<'_>) {
     let request = found.request;

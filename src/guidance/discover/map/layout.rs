@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::entries;
 use crate::blocks::{Block, Piece};
-use crate::context::Project;
+use crate::guidance::discover::Project;
 
 const MAX_PARTS: usize = 40;
 /// Folders that only group the parts inside them.
