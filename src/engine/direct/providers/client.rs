@@ -73,7 +73,9 @@ impl Client {
             return Ok(Response { http: Some(response), payloads: Payloads::new(), decoder: self.wire.decoder() });
         }
         let body = read_at_most(MAX_ERROR_BYTES, &mut response).await;
-        Err(Error { retry_at: retry_at(response.headers()), ..failure::of_body(Some(response.status()), &body) })
+        let mut error = failure::of_body(Some(response.status()), &body);
+        error.retry_at = retry_at(response.headers());
+        Err(error)
     }
 
     /// The body of the server's list of models.
