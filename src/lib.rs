@@ -48,7 +48,6 @@ pub mod verify;
 
 pub use base::environment::Environment;
 pub use base::error::{Error, ErrorKind};
-pub use base::text::decode as decode_text;
 pub use event::{Access, AgentEvent, Event};
 pub use guidance::discover::{Definition, Doc, Plugin};
 pub use index::{IndexReport, IndexStatus};

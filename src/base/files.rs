@@ -5,8 +5,8 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 
-use super::error::Error;
-use super::text;
+use super::error::{Error, Logged};
+use super::text::{self, Decoded};
 
 /// The start of the name of a file or folder that is being written.
 pub(crate) const DRAFT_PREFIX: &str = ".kinet-draft-";
@@ -53,6 +53,13 @@ pub(crate) fn read_text(path: &Path, max_bytes: u64) -> Result<String, ReadError
     text::decode(&read_bytes(path, max_bytes)?).ok_or(ReadError::Binary)
 }
 
+/// Decodes the file at `path` in order to change it. It refuses bytes that writing the text back would lose.
+pub(crate) fn decode_to_edit(path: &Path, bytes: &[u8]) -> Result<Decoded, Error> {
+    Decoded::new(bytes).filter(|decoded| !decoded.is_lossy).ok_or_else(|| {
+        Error::invalid(format!("{} is not valid text, so it was left as it is. Save it as UTF-8.", path.display()))
+    })
+}
+
 /// Who may read a file that [`replace`] creates. A file that exists keeps its mode.
 #[derive(Clone, Copy)]
 pub(crate) enum Readers {
@@ -90,7 +97,7 @@ pub(crate) fn replace_from(folder: &Path, path: &Path, bytes: &[u8], readers: Re
 pub(crate) fn sweep_drafts(folder: &Path) {
     let is_draft = |entry: &fs::DirEntry| entry.file_name().as_encoded_bytes().starts_with(DRAFT_PREFIX.as_bytes());
     for draft in fs::read_dir(folder).into_iter().flatten().flatten().filter(is_draft) {
-        let _ = fs::remove_file(draft.path()).or_else(|_| fs::remove_dir_all(draft.path()));
+        fs::remove_file(draft.path()).or_else(|_| fs::remove_dir_all(draft.path())).or_log("remove an old draft");
     }
 }
 

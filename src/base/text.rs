@@ -1,75 +1,38 @@
 //! Decoding, cutting and fingerprinting text.
 
-use encoding_rs::{Encoding, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use sha2::{Digest, Sha256};
 
-/// Decodes a text file however it was saved, with `\n` line ends and no BOM. `None` means that it is binary.
-pub fn decode(bytes: &[u8]) -> Option<String> {
-    let text = decode_characters(bytes);
-    // Files joined with `cat` keep a BOM in the middle; DOS editors end a file with Ctrl-Z.
-    let text = text.trim_end_matches(['\u{1a}', '\0']).replace('\u{feff}', "");
-    if text.contains('\0') {
-        return None;
-    }
-    Some(if text.contains('\r') {
-        text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace('\r', "\n")
-    } else {
-        text
-    })
+/// A file's text, and how it was saved.
+#[derive(Debug)]
+pub(crate) struct Decoded {
+    /// With `\n` line ends and no BOM.
+    pub text: String,
+    pub form: Form,
+    /// Whether some bytes were not valid. Each stands as U+FFFD, so writing the text back would lose them.
+    pub is_lossy: bool,
 }
 
-fn decode_characters(bytes: &[u8]) -> String {
-    match bytes {
-        [0xff, 0xfe, 0, 0, rest @ ..] => return decode_utf32(rest, u32::from_le_bytes),
-        [0, 0, 0xfe, 0xff, rest @ ..] => return decode_utf32(rest, u32::from_be_bytes),
-        _ => {}
+impl Decoded {
+    /// Reads UTF-8, or UTF-16 where a BOM says so. `None` means that the bytes are binary.
+    pub(crate) fn new(bytes: &[u8]) -> Option<Self> {
+        let (text, encoding, is_lossy) = UTF_8.decode(bytes);
+        let form = Form { encoding, has_bom: Encoding::for_bom(bytes).is_some(), has_crlf: text.contains("\r\n") };
+        // Files joined with `cat` keep a BOM in the middle.
+        let mut text = text.replace('\u{feff}', "");
+        if text.contains('\r') {
+            text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace('\r', "\n");
+        }
+        (!text.contains('\0')).then_some(Self { text, form, is_lossy })
     }
-    let marked = Encoding::for_bom(bytes).map(|(encoding, _)| encoding);
-    if let Some(utf16) = marked.filter(|encoding| *encoding != encoding_rs::UTF_8).or_else(|| unmarked_utf16(bytes)) {
-        return utf16.decode_with_bom_removal(bytes).0.into_owned();
-    }
-    if let Ok(text) = std::str::from_utf8(bytes) {
-        return text.to_owned();
-    }
-    let valid: usize = bytes.utf8_chunks().map(|chunk| chunk.valid().chars().filter(|c| !c.is_ascii()).count()).sum();
-    let stray: usize = bytes.utf8_chunks().map(|chunk| chunk.invalid().len()).sum();
-    if valid < stray {
-        return legacy_encoding(bytes).decode_without_bom_handling(bytes).0.into_owned();
-    }
-    // UTF-8 with a few bytes pasted from a Windows editor.
-    let repair = |chunk: std::str::Utf8Chunk<'_>| {
-        format!("{}{}", chunk.valid(), WINDOWS_1252.decode_without_bom_handling(chunk.invalid()).0)
-    };
-    bytes.utf8_chunks().map(repair).collect()
 }
 
-fn decode_utf32(bytes: &[u8], unit: fn([u8; 4]) -> u32) -> String {
-    let (units, _) = bytes.as_chunks::<4>();
-    units.iter().map(|bytes| char::from_u32(unit(*bytes)).unwrap_or(char::REPLACEMENT_CHARACTER)).collect()
+/// The text of [`Decoded`], for a reader that writes nothing back.
+pub(crate) fn decode(bytes: &[u8]) -> Option<String> {
+    Decoded::new(bytes).map(|decoded| decoded.text)
 }
 
-/// UTF-16 with no BOM gives itself away by the zero half of its ASCII characters, always on the same side.
-fn unmarked_utf16(bytes: &[u8]) -> Option<&'static Encoding> {
-    let (units, _) = bytes[..bytes.len().min(4096)].as_chunks::<2>();
-    let is_ascii_text = |byte: u8| byte.is_ascii_graphic() || byte.is_ascii_whitespace();
-    let little = units.iter().filter(|[low, high]| *high == 0 && is_ascii_text(*low)).count();
-    let big = units.iter().filter(|[high, low]| *high == 0 && is_ascii_text(*low)).count();
-    let (ascii, other, encoding) = if little > big { (little, big, UTF_16LE) } else { (big, little, UTF_16BE) };
-    (ascii * 8 > units.len() && ascii > other * 4).then_some(encoding)
-}
-
-/// Guesses among the older encodings. The guess between Latin code pages is unreliable on short files, so text whose
-/// accents stand alone among ASCII letters is read as Windows-1252, the commonest.
-fn legacy_encoding(bytes: &[u8]) -> &'static Encoding {
-    if !bytes.windows(4).any(|run| run.iter().all(|byte| !byte.is_ascii())) {
-        return WINDOWS_1252;
-    }
-    let mut detector = chardetng::EncodingDetector::new();
-    detector.feed(bytes, true);
-    detector.guess(None, false)
-}
-
-/// How a file was saved, so that new text can match it. Any encoding but UTF-16 is written as UTF-8.
+/// How a file was saved, so that new text can match it.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Form {
     encoding: &'static Encoding,
@@ -78,11 +41,8 @@ pub(crate) struct Form {
 }
 
 impl Form {
-    pub(crate) fn of(bytes: &[u8]) -> Self {
-        let marked = Encoding::for_bom(bytes).map(|(encoding, _)| encoding);
-        let encoding = marked.or_else(|| unmarked_utf16(bytes)).unwrap_or(encoding_rs::UTF_8);
-        let form = Self { encoding, has_bom: marked.is_some(), has_crlf: false };
-        Self { has_crlf: memchr::memmem::find(bytes, &form.fragment("\r\n")).is_some(), ..form }
+    pub(crate) fn is_utf8(self) -> bool {
+        self.encoding == UTF_8
     }
 
     /// The bytes of a whole file.
@@ -139,25 +99,24 @@ mod tests {
     }
 
     #[test]
-    fn every_ordinary_encoding_reads_like_a_clean_file() {
-        let western = "Café “rules”\nsecond\n";
-        let chinese = "所有的提交信息都必须使用中文书写。\n";
-        let cases: Vec<(Vec<u8>, &str)> = vec![
-            (western.into(), western),
-            (format!("\u{feff}{western}").into(), western),
-            (western.replace('\n', "\r\n").into(), western),
-            (western.replace('\n', "\r").into(), western),
-            (utf16(&format!("\u{feff}{chinese}"), u16::to_le_bytes), chinese),
-            (utf16(&format!("\u{feff}{western}"), u16::to_be_bytes), western),
-            (utf16(western, u16::to_le_bytes), western),
-            (format!("\u{feff}{western}").chars().flat_map(|c| u32::from(c).to_le_bytes()).collect(), western),
-            (WINDOWS_1252.encode(western).0.into(), western),
-            (encoding_rs::GBK.encode(chinese).0.into(), chinese),
-            (["中文 caf".as_bytes(), &[0xe9]].concat(), "中文 café"),
-        ];
-        for (bytes, expected) in cases {
-            assert_eq!(decode(&bytes).as_deref(), Some(expected), "{bytes:?}");
+    fn a_file_with_a_bom_or_other_line_ends_reads_like_a_clean_one_and_keeps_its_form() {
+        let text = "Café “rules”\n提交\n";
+        let marked = format!("\u{feff}{text}");
+        let crlf = marked.replace('\n', "\r\n");
+        for bytes in
+            [text.into(), crlf.clone().into(), utf16(&crlf, u16::to_le_bytes), utf16(&marked, u16::to_be_bytes)]
+        {
+            let read = Decoded::new(&bytes).unwrap();
+            assert_eq!((read.text.as_str(), read.is_lossy, read.form.file(text)), (text, false, bytes));
         }
+        assert_eq!(decode(text.replace('\n', "\r").as_bytes()).as_deref(), Some(text));
+    }
+
+    #[test]
+    fn no_encoding_is_guessed() {
+        let read = Decoded::new(b"caf\xe9 rules").unwrap();
+        assert_eq!((read.text.as_str(), read.is_lossy), ("caf\u{fffd} rules", true));
+        assert_eq!(decode(&utf16("no BOM", u16::to_le_bytes)), None);
     }
 
     #[test]

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
+use encoding_rs::UTF_8;
 use kinet::event::Notice;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
@@ -15,8 +16,26 @@ use super::status::UsageError;
 pub const MAX_BYTES: u64 = 16 << 20;
 const SILENT_PIPE_WAIT: Duration = Duration::from_secs(3);
 
-/// Reads the file given to `option`, in any ordinary encoding. It may be a pipe, as in `<(command)`.
+/// Reads the file given to `option`, and refuses one that is not valid text.
 pub fn text_file(path: &Path, option: &str) -> Result<String, UsageError> {
+    match read(path, option)? {
+        (text, false) => Ok(text),
+        (_, true) => Err(UsageError(format!("{} is not valid text. Save it as UTF-8.", path.display()))),
+    }
+}
+
+/// Reads a file of rules or context. One that is not valid text is still sent.
+pub fn guidance_file(path: &Path, option: &str) -> Result<String, UsageError> {
+    let (text, is_lossy) = read(path, option)?;
+    if is_lossy {
+        let effect = "so the model gets it with some characters missing";
+        anstream::eprintln!("warning: {} is not valid text, {effect}. Save it as UTF-8.", path.display());
+    }
+    Ok(text)
+}
+
+/// A file's text, and whether any bytes were not valid. It may be a pipe, as in `<(command)`.
+fn read(path: &Path, option: &str) -> Result<(String, bool), UsageError> {
     let refuse = |problem: String| UsageError(format!("{} {problem}. Give {option} a text file.", path.display()));
     let mut bytes = Vec::new();
     let read = File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
@@ -24,7 +43,11 @@ pub fn text_file(path: &Path, option: &str) -> Result<String, UsageError> {
     if bytes.len() as u64 > MAX_BYTES {
         return Err(refuse(format!("is larger than {} MiB", MAX_BYTES >> 20)));
     }
-    kinet::decode_text(&bytes).ok_or_else(|| refuse("is not text".to_owned()))
+    let (text, _, is_lossy) = UTF_8.decode(&bytes);
+    if text.contains('\0') {
+        return Err(refuse("is not text".to_owned()));
+    }
+    Ok((text.replace("\r\n", "\n").replace('\r', "\n"), is_lossy))
 }
 
 pub fn json_file<T: DeserializeOwned>(path: &Path, option: &str) -> Result<T, UsageError> {
@@ -62,15 +85,13 @@ pub async fn prompt(argument: Option<String>, no_stdin: bool) -> Result<(String,
     Ok((prompt, notice))
 }
 
-/// UTF-8 stays as it is, line ends included, since it may be a diff.
+/// Line ends stay as they are, since it may be a diff.
 fn piped_text(bytes: Vec<u8>) -> Result<String, UsageError> {
     let refuse =
         |problem: &str| UsageError(format!("standard input {problem}. Save it, and name the file in the prompt."));
     if bytes.len() as u64 > MAX_BYTES {
         return Err(refuse(&format!("is larger than {} MiB", MAX_BYTES >> 20)));
     }
-    match std::str::from_utf8(&bytes) {
-        Ok(text) if !text.contains('\0') => Ok(text.trim_start_matches('\u{feff}').to_owned()),
-        _ => kinet::decode_text(&bytes).ok_or_else(|| refuse("is not text")),
-    }
+    let (text, ..) = UTF_8.decode(&bytes);
+    if text.contains('\0') { Err(refuse("is not text")) } else { Ok(text.into_owned()) }
 }

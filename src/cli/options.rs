@@ -221,7 +221,7 @@ impl SessionOptions {
 impl GuidanceOptions {
     pub fn apply(&self, session: SessionBuilder) -> Result<SessionBuilder, UsageError> {
         let texts = |files: &[PathBuf], option: &str, inline: &[String]| {
-            let from_files = files.iter().map(|path| Ok(input::text_file(path, option)?.trim_end().to_owned()));
+            let from_files = files.iter().map(|path| Ok(input::guidance_file(path, option)?.trim_end().to_owned()));
             from_files.chain(inline.iter().cloned().map(Ok)).collect::<Result<Vec<_>, UsageError>>()
         };
         let mut session = session.discovery(!self.no_discovery).trust(self.trust);

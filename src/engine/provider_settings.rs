@@ -104,10 +104,10 @@ impl fmt::Debug for HeaderSetting {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 pub(crate) enum ProviderApi {
     /// Anthropic Messages.
-    #[serde(rename = "anthropic", alias = "messages")]
+    #[serde(rename = "anthropic")]
     Anthropic,
     /// OpenAI-compatible chat completions.
-    #[serde(rename = "openai", alias = "chat")]
+    #[serde(rename = "openai")]
     OpenAi,
 }
 

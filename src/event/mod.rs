@@ -14,7 +14,7 @@
 
 mod approval;
 mod grammar;
-mod line;
+mod numbered;
 mod tool;
 mod turn;
 
@@ -22,35 +22,12 @@ use serde::{Deserialize, Serialize};
 
 pub use approval::{Answer, ApprovalRequested, ApprovalResolved, DecidedBy, Decision, Question};
 pub use grammar::{GrammarError, check_grammar};
-pub use line::write_json_line;
+pub use numbered::{Event, write_json_line};
 pub use tool::{Change, ChangeKind, ToolCompleted, ToolKind, ToolStarted, ToolStatus};
 pub use turn::{Access, ContextInjected, EngineReady, Outcome, StopReason, TurnEnded, TurnStarted, Usage};
 
 /// The version of the event format, as `turn_started` states it.
 pub const SCHEMA_VERSION: u32 = 1;
-
-/// An [`AgentEvent`] with its place in a session. It serializes to one flat JSON object.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(feature = "serve", derive(schemars::JsonSchema))]
-#[non_exhaustive]
-pub struct Event {
-    /// What happened.
-    #[serde(flatten)]
-    pub body: AgentEvent,
-    /// Its number, from 1 and gapless through the session. Only `raw` events have none.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub seq: Option<u64>,
-    /// The session's id.
-    pub session: String,
-    /// The turn, from 1. A notice between turns has none.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub turn: Option<u32>,
-    /// Unix time in milliseconds.
-    pub time: u64,
-    /// For a sub-agent's event, the id of the tool call that started the sub-agent.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub agent: Option<String>,
-}
 
 /// A path that is not UTF-8 must not cost an event its place in the stream.
 fn lossy_path<S: serde::Serializer>(path: &std::path::Path, out: S) -> Result<S::Ok, S::Error> {

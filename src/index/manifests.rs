@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use self::Source::{Between, Json, List, Targets, Toml};
-use super::outline::one_line;
+use super::symbol::one_line;
 
 const MAX_LINE_CHARS: usize = 2_000;
 const NAME: &str = "name";

@@ -6,12 +6,13 @@ mod languages;
 mod manifests;
 mod notes;
 mod outline;
+#[cfg(feature = "symbols")]
+mod parse;
 mod query;
 mod render;
 mod scan;
 mod site;
-#[cfg(feature = "symbols")]
-mod symbols;
+mod symbol;
 mod tool;
 mod walk;
 
@@ -19,33 +20,15 @@ use std::num::NonZero;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde::Serialize;
-
 use self::notes::Notes;
-use self::scan::{Scan, Snapshot};
+use self::scan::{Progress, Scan, Snapshot};
+pub use self::site::IndexStatus;
 pub(crate) use self::site::{Site, Storage};
 pub(crate) use self::tool::IndexTool;
 use crate::Error;
+use crate::base::error::Logged;
 
 const FRESH_FOR: Duration = Duration::from_secs(5 * 60);
-
-/// Told how many files are done, and how many there are.
-pub(crate) type Progress<'a> = &'a (dyn Fn(usize, usize) + Sync);
-
-/// Where a project's index is, and how old.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
-#[cfg_attr(feature = "serve", derive(schemars::JsonSchema))]
-#[non_exhaustive]
-pub struct IndexStatus {
-    /// Where it is or would be. `None` outside a repository, and when the index is turned off.
-    pub path: Option<PathBuf>,
-    /// Whether that is in the project, and not in kinet's cache.
-    pub in_project: bool,
-    /// Whether the file exists.
-    pub built: bool,
-    /// How long ago it was written.
-    pub age_seconds: Option<u64>,
-}
 
 /// An index that was just brought up to date.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -90,7 +73,7 @@ impl Index {
         })
     }
 
-    /// Refreshes a stale index on a thread that nobody waits for. A failure shows when someone asks for the index.
+    /// Refreshes a stale index on a thread that nobody waits for.
     pub(crate) fn refresh_in_background(self) {
         let refresh = move || {
             if self.site.age().is_some_and(|age| age < FRESH_FOR) {
@@ -98,12 +81,13 @@ impl Index {
             }
             // Only Linux keeps a priority for each thread. Elsewhere this would slow the whole process.
             #[cfg(target_os = "linux")]
-            let _ = rustix::process::setpriority_process(None, 19);
+            rustix::process::setpriority_process(None, 19).or_log("lower the priority of indexing");
             if let Some(_claim) = self.site.claim_refresh() {
-                let _ = self.publish(&self.scan(Scan { threads: NonZero::<usize>::MIN, ..Scan::default() }), None);
+                let snapshot = self.scan(Scan { threads: NonZero::<usize>::MIN, ..Scan::default() });
+                self.publish(&snapshot, None).or_log("refresh the index");
             }
         };
-        let _ = std::thread::Builder::new().name("kinet-index".into()).spawn(refresh);
+        std::thread::Builder::new().name("kinet-index".into()).spawn(refresh).or_log("refresh the index");
     }
 
     fn scan(&self, scan: Scan<'_>) -> Snapshot {

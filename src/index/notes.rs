@@ -27,11 +27,13 @@ impl Notes {
         let mut notes = Self::stored(site)?;
         for place in site.readable_places() {
             let path = site.index_file(place);
-            let document = match files::read_text(&path, MAX_FILE_BYTES) {
-                Ok(document) => document,
-                Err(cause) if matches!(cause, ReadError::Absent) || place == Place::Cache => continue,
-                Err(cause) => return Err(unreadable(&path, &cause)),
-            };
+            let document =
+                match files::read_bytes(&path, MAX_FILE_BYTES).map(|bytes| files::decode_to_edit(&path, &bytes)) {
+                    Ok(Err(_)) if place == Place::Cache => continue,
+                    Ok(document) => document?.text,
+                    Err(cause) if matches!(cause, ReadError::Absent) || place == Place::Cache => continue,
+                    Err(cause) => return Err(unreadable(&path, &cause)),
+                };
             // An `index.md` that someone wrote by hand is all notes.
             let by_hand = place == Place::Project && !document.contains(TITLE) && !document.trim().is_empty();
             if let Some(section) = section(&document).or(by_hand.then(|| document.trim())) {
@@ -46,7 +48,7 @@ impl Notes {
         let path = site.notes_file();
         let notes: Self = match files::read_bytes(&path, MAX_FILE_BYTES) {
             Ok(bytes) => serde_json::from_slice(&bytes)
-                .map_err(|cause| unreadable(&path, &format_args!("holds damaged notes: {cause}")))?,
+                .map_err(|cause| unreadable(&path, &format_args!("holds damaged notes: {cause}")).caused_by(cause))?,
             Err(ReadError::Absent) => return Ok(Self { version: VERSION, ..Self::default() }),
             Err(cause) => return Err(unreadable(&path, &cause)),
         };
@@ -66,7 +68,7 @@ impl Notes {
         if note.chars().count() > MAX_NOTE_CHARS {
             return Err(Error::invalid(format!("a note holds at most {MAX_NOTE_CHARS} characters. Shorten it.")));
         }
-        let line = format!("- {}", super::outline::one_line(note, MAX_NOTE_CHARS));
+        let line = format!("- {}", super::symbol::one_line(note, MAX_NOTE_CHARS));
         if !self.text.lines().any(|present| present == line) {
             self.text = format!("{}\n{line}", self.text).trim().to_owned();
         }

@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::outline::{Outline, Symbol};
+use super::outline::Outline;
 use super::scan::Snapshot;
+use super::symbol::Symbol;
 use super::{languages, manifests};
 
 pub(super) const TITLE: &str = "# Project index";

@@ -11,11 +11,15 @@ use serde::{Deserialize, Serialize};
 
 use super::outline::{self, Outline, Outliner};
 use super::site::{Site, Storage, write_private};
-use super::{Progress, walk};
+use super::walk;
+use crate::base::error::Logged;
 use crate::base::files::{self, ReadError};
 
 const MAX_SOURCE_BYTES: u64 = 1 << 20;
 const MAX_CACHE_BYTES: u64 = 256 << 20;
+
+/// Told how many files are done, and how many there are.
+pub(crate) type Progress<'a> = &'a (dyn Fn(usize, usize) + Sync);
 
 /// The repository as it stands.
 pub(super) struct Snapshot {
@@ -96,7 +100,7 @@ impl Scan<'_> {
             entries
         };
         thread::scope(|scope| {
-            let spawn = |_| thread::Builder::new().spawn_scoped(scope, work).ok();
+            let spawn = |_| thread::Builder::new().spawn_scoped(scope, work).or_log("start a thread to index with");
             let helpers: Vec<_> = (1..self.threads.get().min(paths.len())).filter_map(spawn).collect();
             let mut entries = work();
             for helper in helpers {
@@ -131,7 +135,7 @@ impl Stamp {
 impl Cache {
     /// Another kinet, or one built with other features, may outline the same file differently.
     fn version() -> String {
-        format!("1 {} symbols={}", env!("CARGO_PKG_VERSION"), cfg!(feature = "symbols"))
+        format!("2 {} symbols={}", env!("CARGO_PKG_VERSION"), cfg!(feature = "symbols"))
     }
 
     fn load(site: &Site) -> Option<Self> {
@@ -142,8 +146,8 @@ impl Cache {
 
     /// A cache that cannot be written only makes the next scan slower.
     fn save(&self, site: &Site) {
-        if let Ok(bytes) = serde_json::to_vec(self) {
-            let _ = write_private(&site.outlines_file(), &bytes);
+        if let Some(bytes) = serde_json::to_vec(self).or_log("encode the index's cache") {
+            write_private(&site.outlines_file(), &bytes).or_log("keep the index's cache");
         }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::Store;
-use super::recall::{self, Catalog, Source};
+use super::recall::{self, Inventory, Source};
 use crate::base::text::{fingerprint, head};
 use crate::blocks::{Block, Piece, PieceStatus, Scope};
 use crate::event::Notice;
@@ -51,7 +51,7 @@ impl Store {
         if budget == 0 {
             return Recollection::default();
         }
-        let mut catalog = Catalog::survey(&self.places);
+        let mut catalog = Inventory::survey(&self.places);
         let (mut withheld, mut problems) =
             (std::mem::take(&mut catalog.withheld), std::mem::take(&mut catalog.problems));
         let count = catalog.sources.len();

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::places::read_if_present;
 use super::plan::Plan;
-use super::{Edit, Places, Store};
+use super::{Edit, Places};
 use crate::Error;
 use crate::base::files::{self, Readers};
 use crate::base::text::{fingerprint, head};
@@ -38,7 +38,7 @@ pub struct Proposal {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Stored {
+pub(super) struct StoredProposal {
     version: u32,
     #[serde(skip)]
     id: String,
@@ -48,7 +48,7 @@ pub(super) struct Stored {
     pub edit: Edit,
 }
 
-impl Stored {
+impl StoredProposal {
     /// The id comes from the content, so that asking twice makes one proposal.
     pub(super) fn new(places: &Places, edit: Edit, plan: &Plan<'_>) -> Self {
         let id = head(&fingerprint(serde_json::json!([places.root, edit]).to_string()), 8).to_owned();
@@ -98,17 +98,11 @@ impl Stored {
     }
 }
 
-impl Store {
-    pub(crate) fn proposal_count(&self) -> usize {
-        ids(&self.places).count()
-    }
-}
-
 fn folder(places: &Places) -> PathBuf {
     places.home.join("proposals")
 }
 
-fn ids(places: &Places) -> impl Iterator<Item = String> {
+pub(super) fn ids(places: &Places) -> impl Iterator<Item = String> {
     let names = fs::read_dir(folder(places)).into_iter().flatten().flatten().map(|entry| entry.file_name());
     names.filter_map(|name| Some(name.to_str()?.strip_suffix(".json")?.to_owned()))
 }

@@ -7,7 +7,7 @@ use super::versions::Versions;
 use super::{Places, RuleDraft};
 use crate::Error;
 use crate::base::files::{self, Readers};
-use crate::base::text::{self, Form};
+use crate::base::text::Decoded;
 
 const FILES: [&str; 2] = ["AGENTS.md", "KINET.md"];
 
@@ -22,8 +22,7 @@ pub(super) fn plan<'a>(places: &'a Places, draft: &RuleDraft) -> Result<Plan<'a>
     let sibling = target.filter(|real| real.parent() == Some(&places.root) && real.extension() == Some("md".as_ref()));
     let path = sibling.map_or_else(|| places.in_project(&name), Ok)?;
     let before = read_if_present(&path)?;
-    let old = text::decode(before.as_deref().unwrap_or_default())
-        .ok_or_else(|| Error::invalid(format!("{} is not text. Mend or move it.", path.display())))?;
+    let Decoded { text: old, form, .. } = files::decode_to_edit(&path, before.as_deref().unwrap_or_default())?;
     let changed = match draft.replaces.as_deref().filter(|replaced| !replaced.is_empty()) {
         Some(replaced) if new.contains(replaced) && old.contains(new) => old.clone(),
         Some(replaced) if old.matches(replaced).count() == 1 => old.replacen(replaced, new, 1),
@@ -32,7 +31,6 @@ pub(super) fn plan<'a>(places: &'a Places, draft: &RuleDraft) -> Result<Plan<'a>
         None if new.is_empty() => return Err(Error::invalid("the text is empty. Say what the rule is.")),
         None => crate::blocks::paragraphs([old.trim_end(), new]) + "\n",
     };
-    let form = Form::of(before.as_deref().unwrap_or_default());
     let after = if changed == old { before.clone() } else { Some(form.file(&changed)) };
     Ok(Plan {
         action: Action::saving(before.is_some()),

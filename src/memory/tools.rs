@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Author, Edit, ItemDraft, Kind, MemoryDraft, MemoryName, Reference, RuleDraft, Shelf, Store};
+use super::{Edit, ItemDraft, Kind, MemoryDraft, MemoryName, Reference, RuleDraft, Shelf, Store};
 use crate::base::text::{cut_middle, head};
 use crate::blocks::paragraphs;
 use crate::event::{Access, ToolKind};
@@ -24,18 +24,15 @@ struct MemoryTool {
     store: Store,
 }
 
-impl Store {
-    /// The tools for an agent with `access`. Without `stores`, those that write refuse. They are still offered, since
-    /// a Codex thread can be forked only with the same tools.
-    pub(crate) fn tools(&self, access: Access, stores: bool) -> Vec<Arc<dyn Tool>> {
-        let store = self.for_agent(access);
-        // A proposal changes nothing that read-only access protects.
-        let only_proposes = store.author == Author::Proposer;
-        let writing = writing_tools().into_iter().map(|(spec, run)| (spec, if stores { run } else { refuse }));
-        let writing = writing.map(|(spec, run)| (if only_proposes { spec.read_only() } else { spec }, run));
-        let tools = reading_tools().into_iter().chain(writing);
-        tools.map(|(spec, run)| Arc::new(MemoryTool { spec, run, store: store.clone() }) as _).collect()
-    }
+/// The tools for an agent with `access`. Without `stores`, those that write refuse. They are still offered, since a
+/// Codex thread can be forked only with the same tools.
+pub(crate) fn tools(store: &Store, access: Access, stores: bool) -> Vec<Arc<dyn Tool>> {
+    let store = store.for_agent(access);
+    let writing = writing_tools().into_iter().map(|(spec, run)| (spec, if stores { run } else { refuse }));
+    // A proposal changes nothing that read-only access protects.
+    let writing = writing.map(|(spec, run)| (if store.only_proposes() { spec.read_only() } else { spec }, run));
+    let tools = reading_tools().into_iter().chain(writing);
+    tools.map(|(spec, run)| Arc::new(MemoryTool { spec, run, store: store.clone() }) as _).collect()
 }
 
 #[async_trait]
@@ -47,7 +44,9 @@ impl Tool for MemoryTool {
     async fn call(&self, input: Value, _: &ToolContext) -> Result<ToolResult, Error> {
         let (run, store) = (self.run, self.store.clone());
         let result = tokio::task::spawn_blocking(move || run(&store, input)).await;
-        result.map_err(|cause| Error::new(ErrorKind::Other, format!("{} failed: {cause}", self.spec.name)))?
+        result.map_err(|cause| {
+            Error::new(ErrorKind::Other, format!("{} failed: {cause}", self.spec.name)).caused_by(cause)
+        })?
     }
 }
 
@@ -118,7 +117,8 @@ fn parse<T: DeserializeOwned>(mut input: Value) -> Result<T, Error> {
     if let Some(fields) = input.as_object_mut() {
         fields.retain(|_, value| !value.is_null() && *value != "" && *value != json!([]));
     }
-    serde_json::from_value(input).map_err(|cause| Error::invalid(format!("these arguments cannot be used: {cause}")))
+    serde_json::from_value(input)
+        .map_err(|cause| Error::invalid(format!("these arguments cannot be used: {cause}")).caused_by(cause))
 }
 
 fn refuse(_: &Store, _: Value) -> Result<ToolResult, Error> {

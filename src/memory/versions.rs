@@ -32,8 +32,8 @@ impl Versions {
     pub(super) fn keep_folder(&self, fill: impl FnOnce(&Path) -> std::io::Result<()>) -> Result<PathBuf, Error> {
         let path = self.next()?;
         let draft = self.0.join("draft");
-        let _ = fs::remove_dir_all(&draft);
-        let kept = fill(&draft).and_then(|()| fs::rename(&draft, &path));
+        let cleared = if draft.exists() { fs::remove_dir_all(&draft) } else { Ok(()) };
+        let kept = cleared.and_then(|()| fill(&draft)).and_then(|()| fs::rename(&draft, &path));
         kept.map_err(|cause| Error::storage("write", &path, &cause)).map(|()| path)
     }
 

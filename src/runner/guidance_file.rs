@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::Runner;
 use crate::base::files::{self, ReadError, Readers};
-use crate::base::text::{self, Form};
+use crate::base::text;
 use crate::blocks::Block;
 use crate::{Error, ErrorKind};
 
@@ -35,7 +35,7 @@ impl Runner {
     }
 
     /// Replaces that file's text, and keeps its line ends and BOM. If the file is no longer at `revision`, nothing is
-    /// written and the error is [`ErrorKind::Conflict`].
+    /// written and the error is [`ErrorKind::Conflict`]. A file that is not valid text is refused.
     pub fn save_guidance_file(
         &self,
         cwd: impl AsRef<Path>,
@@ -46,11 +46,12 @@ impl Runner {
         let cwd = self.project(Some(cwd.as_ref()))?.cwd;
         let lock = File::open(&cwd).and_then(|folder| folder.lock().map(|()| folder));
         let _lock = lock.map_err(|cause| Error::storage("lock", &cwd, &cause))?;
-        let (file, form) = self.read_guidance(&cwd, block)?;
+        let (file, before) = self.read_guidance(&cwd, block)?;
         if file.revision != revision {
             let message = format!("{} has changed on disk. Reload it, then edit again.", file.path.display());
             return Err(Error::new(ErrorKind::Conflict, message));
         }
+        let form = files::decode_to_edit(&file.path, &before)?.form;
         let bytes = text::decode(text.as_bytes()).map(|text| form.file(&text));
         let bytes = bytes.filter(|bytes| bytes.len() as u64 <= MAX_BYTES);
         let bytes =
@@ -59,7 +60,7 @@ impl Runner {
         self.guidance_file(&cwd, block)
     }
 
-    fn read_guidance(&self, cwd: &Path, block: Block) -> Result<(GuidanceFile, Form), Error> {
+    fn read_guidance(&self, cwd: &Path, block: Block) -> Result<(GuidanceFile, Vec<u8>), Error> {
         let project = self.project(Some(cwd))?;
         let settings = self.inner.config.context_in(&project, &self.inner.home)?;
         let (name, max_chars) = match block {
@@ -78,6 +79,6 @@ impl Runner {
             read => read.map_err(|cause| unusable(cause.to_string()))?,
         };
         let text = text::decode(&bytes).ok_or_else(|| unusable(ReadError::Binary.to_string()))?;
-        Ok((GuidanceFile { path, text, revision: text::fingerprint(&bytes), max_chars }, Form::of(&bytes)))
+        Ok((GuidanceFile { path, text, revision: text::fingerprint(&bytes), max_chars }, bytes))
     }
 }

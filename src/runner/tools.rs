@@ -25,7 +25,7 @@ impl Guide {
         self.index_tool(access)
             .into_iter()
             .chain([report])
-            .chain(self.memory.tools(access, !self.options.ephemeral))
+            .chain(crate::memory::tools(&self.memory, access, !self.options.ephemeral))
             .collect()
     }
 }

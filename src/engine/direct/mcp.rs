@@ -115,7 +115,7 @@ impl Tool for McpTool {
         let answer = tokio::time::timeout(CALL_TIME, self.connection.client.call_tool(request)).await;
         let answer =
             answer.map_err(|_| failed(format!("The MCP server did not answer in {} s.", CALL_TIME.as_secs())))?;
-        let answer = answer.map_err(|cause| failed(format!("The MCP server failed: {cause}")))?;
+        let answer = answer.map_err(|cause| failed(format!("The MCP server failed: {cause}")).caused_by(cause))?;
 
         let (mut texts, mut images) = (Vec::new(), Vec::new());
         for block in answer.content {

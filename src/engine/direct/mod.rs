@@ -21,20 +21,20 @@ use crate::{Environment, Error, ErrorKind};
 use conversation::DirectConversation;
 #[cfg(any(test, fuzzing))]
 pub(crate) use providers::properties;
-use providers::{Catalog, Client};
+use providers::{Client, Providers};
 use tools::Toolbox;
 
 pub(crate) struct DirectEngine {
     profile: Profile,
     environment: Environment,
-    catalog: Catalog,
+    catalog: Providers,
     mcp_servers: BTreeMap<String, McpServer>,
 }
 
 impl DirectEngine {
     pub(crate) fn new(manifest: &Manifest, environment: Environment, settings: DirectSettings) -> Self {
         let mcp_servers = settings.mcp_servers.clone();
-        Self { profile: manifest.profile(), catalog: Catalog::new(&environment, settings), environment, mcp_servers }
+        Self { profile: manifest.profile(), catalog: Providers::new(&environment, settings), environment, mcp_servers }
     }
 }
 

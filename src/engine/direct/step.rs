@@ -66,7 +66,7 @@ impl<'a> Steps<'a> {
                 Err(error) => error,
             };
             if self.open.is_empty()
-                && let Some(notice) = client.concede(&error, request)
+                && let Some(notice) = client.omit_rejected(&error, request)
             {
                 self.io.emit(notice).await;
                 body = client.encode(request)?;

@@ -91,7 +91,7 @@ impl TryFrom<u32> for Version {
 
 impl Manifest {
     pub(crate) fn parse(text: &str) -> Result<Self, Error> {
-        toml::from_str(text).map_err(|error| Error::invalid(error.to_string()))
+        toml::from_str(text).map_err(|error| Error::invalid(error.to_string()).caused_by(error))
     }
 
     pub(crate) fn title(&self) -> &str {

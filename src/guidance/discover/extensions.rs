@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::Project;
-use super::map::entries;
+use super::entries::entries;
 use super::rules::front_matter;
 use crate::base::{files, text};
 use crate::blocks::{Block, Piece, Scope};

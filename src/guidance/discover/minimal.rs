@@ -30,6 +30,7 @@ fn add(guidance: &mut Guidance, request: &Request<'_>, name: &str, block: Block,
         Ok(file) => file.text.as_str(),
         Err(_) => "",
     };
+    guidance.notices.extend(read.iter().filter_map(|file| file.notice(&source)));
     let mut piece = Piece::new(block, &source, &super::rules::heading(block, name), body);
     match (&read, cap) {
         (Err(problem), _) => {

@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::metadata::Metadata;
-use super::{ARTIFACTS, Item, ReferenceKind, folder_names, is_slug, read};
+use super::metadata::{Metadata, is_slug};
+use super::{ARTIFACTS, Item, folder_names, read};
 use crate::base::files;
 use crate::event::unix_millis;
-use crate::memory::Places;
 use crate::memory::places::MAX_FILE_BYTES;
+use crate::memory::{Places, ReferenceKind};
 
 const STALE_DAYS: u64 = 30;
 const DAY_MILLIS: u64 = 86_400_000;

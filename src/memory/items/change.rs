@@ -41,6 +41,9 @@ pub(in crate::memory) fn plan_save<'a>(places: &'a Places, draft: &ItemDraft) ->
     if old.as_ref() != Some(&new) {
         writes.insert(METADATA.into(), Some(json_bytes(&new.0)));
     }
+    for relative in writes.keys() {
+        metadata::check_editable(&path, relative)?;
+    }
     let warnings = draft.artifacts.iter().filter_map(|(name, text)| length_warning(name, text)).collect();
     Ok(Plan { warnings, ..plan_writes(places, slug, Action::saving(old.is_some()), writes)? })
 }
@@ -60,7 +63,7 @@ pub(in crate::memory) fn plan_archive<'a>(places: &'a Places, slug: &str) -> Res
     plan_move_to_archive(places, slug)
 }
 
-pub(super) fn plan_move_to_archive<'a>(places: &'a Places, slug: &str) -> Result<Plan<'a>, Error> {
+pub(in crate::memory) fn plan_move_to_archive<'a>(places: &'a Places, slug: &str) -> Result<Plan<'a>, Error> {
     let path = folder_of(&places.knowledge, slug)?;
     let archive = without_links(&places.knowledge, ARCHIVE.as_ref())?;
     let archived = folder_of(&archive, slug)?;

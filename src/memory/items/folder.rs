@@ -9,6 +9,7 @@ use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
 
 use crate::Error;
+use crate::base::error::Logged;
 use crate::base::files::{self, DRAFT_PREFIX};
 use crate::memory::Places;
 use crate::memory::versions::Versions;
@@ -69,7 +70,9 @@ fn recover(store: &Path) {
     for entry in fs::read_dir(store).into_iter().flatten().flatten() {
         if let Some(slug) = entry.file_name().to_str().and_then(|name| name.strip_prefix(ASIDE_PREFIX)) {
             let item = store.join(slug);
-            let _ = if item.exists() { fs::remove_dir_all(entry.path()) } else { fs::rename(entry.path(), item) };
+            let recovered =
+                if item.exists() { fs::remove_dir_all(entry.path()) } else { fs::rename(entry.path(), item) };
+            recovered.or_log("recover a knowledge item");
         }
     }
     files::sweep_drafts(store);

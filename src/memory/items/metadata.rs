@@ -6,11 +6,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::is_slug;
 use crate::Error;
+use crate::base::files;
 use crate::base::text::decode;
-use crate::memory::ItemDraft;
 use crate::memory::places::{read_if_present, without_links};
+use crate::memory::{ItemDraft, Reference};
 
 pub(super) const METADATA: &str = "metadata.json";
 pub(super) const TIMESTAMPS: &str = "timestamps.json";
@@ -19,49 +19,6 @@ const CHOICES: [(&str, &[&str]); 3] = [
     ("purpose", &["context", "playbook", "reference", "pitfall"]),
     ("owner", &["para", "user"]),
 ];
-
-/// Where an item's knowledge came from.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "serve", derive(schemars::JsonSchema))]
-#[non_exhaustive]
-pub struct Reference {
-    /// What `value` is.
-    #[serde(rename = "type")]
-    pub kind: ReferenceKind,
-    /// A path, an id or a URL.
-    pub value: String,
-}
-
-/// What a [`Reference`] names.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "serve", derive(schemars::JsonSchema))]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum ReferenceKind {
-    /// A file or a folder.
-    File,
-    /// A conversation.
-    ConversationId,
-    /// A page.
-    Url,
-}
-
-impl Reference {
-    /// A reference whose kind is read from its form: a URL, a UUID, or else a path.
-    pub fn new(value: impl Into<String>) -> Self {
-        let value = value.into();
-        let kind = match value.split_once("://") {
-            Some((scheme, _)) if scheme != "file" => ReferenceKind::Url,
-            None if uuid::Uuid::parse_str(&value).is_ok() => ReferenceKind::ConversationId,
-            _ => ReferenceKind::File,
-        };
-        Self { kind, value }
-    }
-
-    pub(super) fn read(value: &Value) -> Option<Self> {
-        value.as_str().map(Self::new).or_else(|| Self::deserialize(value).ok())
-    }
-}
 
 pub(in crate::memory) fn json_bytes(value: &impl Serialize) -> Vec<u8> {
     let mut bytes = serde_json::to_vec_pretty(value).unwrap_or_default();
@@ -73,10 +30,15 @@ pub(in crate::memory) fn json_bytes(value: &impl Serialize) -> Vec<u8> {
 pub(super) fn read_object(folder: &Path, name: &str) -> Result<Option<Map<String, Value>>, Error> {
     let path = without_links(folder, name.as_ref())?;
     let parse = |bytes: Vec<u8>| serde_json::from_str(&decode(&bytes).unwrap_or_default());
-    read_if_present(&path)?
-        .map(parse)
-        .transpose()
-        .map_err(|cause| Error::invalid(format!("{} is not a JSON object: {cause}. Mend it.", path.display())))
+    read_if_present(&path)?.map(parse).transpose().map_err(|cause| {
+        Error::invalid(format!("{} is not a JSON object: {cause}. Mend it.", path.display())).caused_by(cause)
+    })
+}
+
+/// Fails if replacing a file in an item's folder would lose bytes that no reader was shown.
+pub(super) fn check_editable(folder: &Path, relative: &Path) -> Result<(), Error> {
+    let path = without_links(folder, relative)?;
+    files::decode_to_edit(&path, &read_if_present(&path)?.unwrap_or_default()).map(drop)
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -164,6 +126,10 @@ impl Metadata {
     }
 }
 
+pub(super) fn is_slug(slug: &str) -> bool {
+    (3..=60).contains(&slug.len()) && slug.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'))
+}
+
 fn is_dotted(version: &str, parts: usize) -> bool {
     let is_number = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
     version.split('.').count() == parts && version.split('.').all(is_number)
@@ -190,7 +156,8 @@ pub(super) fn touched(folder: &Path) -> Vec<u8> {
     json_bytes(&stamps)
 }
 
-#[cfg(all(test, feature = "structured-output"))]
+#[cfg(test)]
+#[cfg(feature = "structured-output")]
 mod tests {
     use super::*;
 

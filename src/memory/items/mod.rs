@@ -14,13 +14,12 @@ use serde_json::{Map, Value};
 
 pub use self::audit::{Finding, FindingKind};
 pub(super) use self::audit::{audit, too_broken};
-pub(super) use self::change::{plan_archive, plan_confirm, plan_restore, plan_save};
-use self::metadata::Metadata;
+pub(super) use self::change::{plan_archive, plan_confirm, plan_move_to_archive, plan_restore, plan_save};
 pub(super) use self::metadata::json_bytes;
-pub use self::metadata::{Reference, ReferenceKind};
-pub(super) use self::sync::{plan_prune, plan_sync, system_slugs, templates_in};
+use self::metadata::{Metadata, is_slug};
+pub(super) use self::sync::{plan_sync, system_slugs, templates_in};
 use super::places::{MAX_FILE_BYTES, without_links};
-use super::{Listing, Places};
+use super::{Listing, Places, Reference};
 use crate::Error;
 use crate::base::files;
 use crate::base::text::head;
@@ -52,10 +51,6 @@ pub struct Item {
     pub path: PathBuf,
     /// Its `metadata.json`, as it stands.
     pub metadata: Map<String, Value>,
-}
-
-fn is_slug(slug: &str) -> bool {
-    (3..=60).contains(&slug.len()) && slug.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'))
 }
 
 /// The folder of the item `slug` in `store`. The slug is checked before any I/O.
@@ -124,7 +119,7 @@ pub(super) fn artifact(places: &Places, slug: &str, name: &str) -> Result<String
     let relative = artifact_path(name)?;
     let path = without_links(&existing_folder(places, slug)?, &relative)?;
     files::read_text(&path, MAX_FILE_BYTES)
-        .map_err(|cause| Error::invalid(format!("the artifact {name} of {slug} {cause}")))
+        .map_err(|cause| Error::invalid(format!("the artifact {name} of {slug} {cause}")).caused_by(cause))
 }
 
 fn existing_folder(places: &Places, slug: &str) -> Result<PathBuf, Error> {

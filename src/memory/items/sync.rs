@@ -6,14 +6,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::audit::length_warning;
-use super::change::{plan_move_to_archive, plan_writes};
+use super::change::plan_writes;
 use super::folder::{self, Writes};
 use super::metadata::{self, METADATA, Metadata, json_bytes};
-use super::{ARTIFACTS, Reference, artifact_path, folder_names, folder_of};
+use super::{ARTIFACTS, artifact_path, folder_names, folder_of};
 use crate::Error;
-use crate::memory::Places;
 use crate::memory::places::read_if_present;
 use crate::memory::plan::{Action, Plan};
+use crate::memory::{Places, Reference};
 
 const VERSION: u32 = 1;
 const RECORD: &str = ".kinet-sync.json";
@@ -38,10 +38,6 @@ pub(in crate::memory) fn templates_in(templates: &Path) -> Result<Vec<String>, E
 
 pub(in crate::memory) fn system_slugs(places: &Places) -> Vec<String> {
     folder_names(&places.knowledge).into_iter().filter(|slug| slug.starts_with("para_")).collect()
-}
-
-pub(in crate::memory) fn plan_prune<'a>(places: &'a Places, slug: &str) -> Result<Plan<'a>, Error> {
-    plan_move_to_archive(places, slug)
 }
 
 pub(in crate::memory) fn plan_sync<'a>(places: &'a Places, templates: &Path, slug: &str) -> Result<Plan<'a>, Error> {
@@ -75,6 +71,7 @@ pub(in crate::memory) fn plan_sync<'a>(places: &'a Places, templates: &Path, slu
     let installed = Metadata::read(&target).unwrap_or_default();
     let merged = merge(&installed, template, &[&last.references[..], &record.references].concat());
     if merged != installed {
+        metadata::check_editable(&target, METADATA.as_ref())?;
         writes.insert(METADATA.into(), Some(json_bytes(&merged.0)));
     }
     let action = Action::saving(target.exists());

@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::{Catalog, Ranking};
+use super::{Inventory, Ranking};
 use crate::Error;
 use crate::memory::Places;
 
 #[expect(clippy::unnecessary_wraps, reason = "the other ranker can fail")]
-pub(super) fn rank(_: &Places, catalog: &Catalog, query: &[String]) -> Result<Ranking, Error> {
+pub(super) fn rank(_: &Places, inventory: &Inventory, query: &[String], _limit: usize) -> Result<Ranking, Error> {
     let (mut holders, mut problems) = (vec![Vec::new(); query.len()], Vec::new());
-    for (index, source) in catalog.sources.iter().enumerate() {
-        match catalog.read(source) {
+    for (index, source) in inventory.sources.iter().enumerate() {
+        match inventory.read(source) {
             Ok(entry) => {
                 let terms: HashSet<_> = entry.terms().into_iter().collect();
                 let held = query.iter().zip(&mut holders).filter(|(term, _)| terms.contains(*term));
@@ -21,7 +21,7 @@ pub(super) fn rank(_: &Places, catalog: &Catalog, query: &[String]) -> Result<Ra
     }
     let mut scores = BTreeMap::new();
     for holders in holders {
-        let rarity = (catalog.sources.len() as f64 / holders.len() as f64).ln_1p();
+        let rarity = (inventory.sources.len() as f64 / holders.len() as f64).ln_1p();
         holders.into_iter().for_each(|index| *scores.entry(index).or_insert(0.0) += rarity);
     }
     Ok(Ranking { matches: scores.into_iter().collect(), problems })

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 
-use super::{Catalog, MAX_HITS, Ranking, Source};
+use super::{Inventory, Ranking, Source};
+use crate::base::error::Logged;
 use crate::base::files;
 use crate::base::text::{fingerprint, head};
 use crate::memory::Places;
@@ -21,23 +22,29 @@ const TABLES: &str = "
     CREATE VIRTUAL TABLE IF NOT EXISTS words
         USING fts5 (terms, content = '', contentless_delete = 1, tokenize = 'porter unicode61 remove_diacritics 2');";
 
-pub(super) fn rank(places: &Places, catalog: &Catalog, query: &[String]) -> Result<Ranking, Error> {
-    let stamps = stamps(&catalog.sources);
-    let ask = |database: rusqlite::Result<Connection>| ask(database?, catalog, &stamps, query);
+pub(super) fn rank(places: &Places, inventory: &Inventory, query: &[String], limit: usize) -> Result<Ranking, Error> {
+    let stamps = stamps(&inventory.sources);
+    let ask = |database: rusqlite::Result<Connection>| ask(database?, inventory, &stamps, query, limit);
     let folder = places.home.join("cache/recall");
-    if places.caches && stamps.len() >= WORTH_A_FILE && files::create_private_dir(&folder).is_ok() {
+    if places.caches
+        && stamps.len() >= WORTH_A_FILE
+        && files::create_private_dir(&folder).or_log("keep a recall cache").is_some()
+    {
         let name = fingerprint(places.root.as_os_str().as_encoded_bytes());
         let path = folder.join(format!("{}-1.sqlite", head(&name, 16)));
         for _ in 0..2 {
             match ask(Connection::open(&path)) {
                 Ok(ranking) => return Ok(ranking),
                 Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => break,
-                Err(_) => drop(std::fs::remove_file(&path)),
+                Err(error) => {
+                    tracing::debug!("rebuilding the recall cache: {:?}", error.sqlite_error_code());
+                    std::fs::remove_file(&path).or_log("remove the recall cache");
+                }
             }
         }
     }
     ask(Connection::open_in_memory())
-        .map_err(|cause| Error::new(ErrorKind::Storage, format!("memory cannot be searched: {cause}")))
+        .map_err(|cause| Error::new(ErrorKind::Storage, format!("memory cannot be searched: {cause}")).caused_by(cause))
 }
 
 /// Each source's index, by its stamp. Asking the file system is most of a recall's time, so two threads do it.
@@ -54,14 +61,15 @@ fn stamps(sources: &[Source]) -> HashMap<i64, usize> {
 
 fn ask(
     mut database: Connection,
-    catalog: &Catalog,
+    inventory: &Inventory,
     stamps: &HashMap<i64, usize>,
     query: &[String],
+    limit: usize,
 ) -> rusqlite::Result<Ranking> {
     database.busy_timeout(Duration::from_secs(2))?;
     database.execute_batch(TABLES)?;
     let database = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    refresh(&database, catalog, stamps)?;
+    refresh(&database, inventory, stamps)?;
     let mut ranking = Ranking::default();
     for problem in
         database.prepare("SELECT problem FROM source WHERE problem IS NOT NULL")?.query_map([], |row| row.get(0))?
@@ -72,7 +80,7 @@ fn ask(
         let any_term = query.iter().map(|term| format!("\"{term}\"")).collect::<Vec<_>>().join(" OR ");
         let mut best =
             database.prepare("SELECT rowid, -bm25(words) AS score FROM words(?) ORDER BY score DESC LIMIT ?")?;
-        for row in best.query_map((any_term, MAX_HITS as i64), |row| Ok((row.get(0)?, row.get(1)?)))? {
+        for row in best.query_map((any_term, limit as i64), |row| Ok((row.get(0)?, row.get(1)?)))? {
             let (stamp, score): (i64, f64) = row?;
             ranking.matches.extend(stamps.get(&stamp).map(|index| (*index, score)));
         }
@@ -80,7 +88,7 @@ fn ask(
     database.commit().map(|()| ranking)
 }
 
-fn refresh(database: &Connection, catalog: &Catalog, stamps: &HashMap<i64, usize>) -> rusqlite::Result<()> {
+fn refresh(database: &Connection, inventory: &Inventory, stamps: &HashMap<i64, usize>) -> rusqlite::Result<()> {
     let known: HashSet<i64> =
         database.prepare("SELECT stamp FROM source")?.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
     for gone in known.iter().filter(|stamp| !stamps.contains_key(stamp)) {
@@ -91,7 +99,7 @@ fn refresh(database: &Connection, catalog: &Catalog, stamps: &HashMap<i64, usize
     // FTS5 starts a new segment whenever an id is lower than the last.
     new.sort_unstable();
     for (stamp, index) in new {
-        let entry = catalog.read(&catalog.sources[*index]);
+        let entry = inventory.read(&inventory.sources[*index]);
         let problem = entry.as_ref().err().map(|error| &error.message);
         database.prepare_cached("INSERT INTO source VALUES (?, ?)")?.execute((stamp, problem))?;
         let terms = entry.map(|entry| entry.terms().join(" ")).unwrap_or_default();

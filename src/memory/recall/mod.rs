@@ -1,10 +1,10 @@
 //! Finding the memories that a prompt is about.
 
-mod catalog;
 #[cfg(not(feature = "recall"))]
 mod counting;
 #[cfg(feature = "recall")]
 mod full_text;
+mod inventory;
 mod terms;
 
 #[cfg(not(feature = "recall"))]
@@ -16,7 +16,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-pub(super) use self::catalog::{Catalog, Entry, Source};
+pub(super) use self::inventory::{Entry, Inventory, Ranking, Source};
 use super::Places;
 use crate::Error;
 
@@ -39,17 +39,9 @@ pub struct Hit {
     pub path: PathBuf,
 }
 
-#[derive(Default)]
-pub(super) struct Ranking {
-    /// The index in the catalog, and the score, of each match. The best is first.
-    pub matches: Vec<(usize, f64)>,
-    /// Why some sources could not be read.
-    pub problems: Vec<String>,
-}
-
-pub(super) fn rank(places: &Places, catalog: &Catalog, prompt: &str) -> Result<Ranking, Error> {
-    let mut ranking = ranker::rank(places, catalog, &terms::query_terms(prompt))?;
-    let label = |index: &usize| &catalog.sources[*index].label;
+pub(super) fn rank(places: &Places, inventory: &Inventory, prompt: &str) -> Result<Ranking, Error> {
+    let mut ranking = ranker::rank(places, inventory, &terms::query_terms(prompt), MAX_HITS)?;
+    let label = |index: &usize| &inventory.sources[*index].label;
     ranking.matches.sort_by(|(a, a_score), (b, b_score)| b_score.total_cmp(a_score).then(label(a).cmp(label(b))));
     let least = ranking.matches.first().map_or(0.0, |(_, best)| best * LEAST_SHARE);
     ranking.matches.retain(|(_, score)| *score >= least);
@@ -59,8 +51,8 @@ pub(super) fn rank(places: &Places, catalog: &Catalog, prompt: &str) -> Result<R
 }
 
 pub(super) fn search(places: &Places, query: &str) -> Result<Vec<Hit>, Error> {
-    let catalog = Catalog::survey(places);
-    let matches = rank(places, &catalog, query)?.matches;
-    let entries = matches.into_iter().filter_map(|(index, _)| catalog.read(&catalog.sources[index]).ok());
+    let inventory = Inventory::survey(places);
+    let matches = rank(places, &inventory, query)?.matches;
+    let entries = matches.into_iter().filter_map(|(index, _)| inventory.read(&inventory.sources[index]).ok());
     Ok(entries.map(|Entry { name, sort, text, path, .. }| Hit { name, sort, text, path }).collect())
 }

@@ -6,7 +6,7 @@ use super::format::{Document, check_name, name_for};
 use super::{Shelf, ShelfFolder, knowledge_file, locate, no_such, with_versions};
 use crate::Error;
 use crate::base::files::{self, Readers};
-use crate::base::text::{Form, decode, fingerprint, head};
+use crate::base::text::{decode, fingerprint, head};
 use crate::memory::places::read_if_present;
 use crate::memory::plan::{Action, Folder, Plan, difference};
 use crate::memory::secrets::refuse_secrets;
@@ -23,13 +23,14 @@ pub(in crate::memory) fn plan_save<'a>(places: &'a Places, draft: &MemoryDraft) 
     }
     let folder = ShelfFolder::of(places, draft.shelf)?;
     let name = draft.name.clone().unwrap_or_else(|| free_name(&folder, &text));
-    let before = read_if_present(&folder.file(&name)?)?;
+    let path = folder.file(&name)?;
+    let before = read_if_present(&path)?;
     let old = before.as_deref().and_then(|bytes| Document::parse(bytes).ok());
     let mut new = old.clone().unwrap_or_default();
     (new.kind, new.text) = (draft.kind.unwrap_or(new.kind), text);
     let after = match old.as_ref() == Some(&new) {
         true => before.clone().unwrap_or_default(),
-        false => Form::of(before.as_deref().unwrap_or_default()).file(&new.render(&name)),
+        false => files::decode_to_edit(&path, before.as_deref().unwrap_or_default())?.form.file(&new.render(&name)?),
     };
     Document::parse(&after).map_err(|problem| Error::invalid(format!("the text {problem}")))?;
     plan(places, folder, name, Action::saving(before.is_some()), Some(after))

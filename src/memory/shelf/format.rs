@@ -85,6 +85,14 @@ impl FromStr for Kind {
     }
 }
 
+/// The front matter that kinet writes.
+#[derive(Serialize)]
+struct Header<'a> {
+    version: u32,
+    name: &'a str,
+    kind: Kind,
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(super) struct Document {
     pub kind: Kind,
@@ -96,7 +104,7 @@ pub(super) struct Document {
 impl Document {
     /// A file with no front matter is a fact. The error reads on from the file's name.
     pub(super) fn parse(bytes: &[u8]) -> Result<Self, String> {
-        let text = decode(bytes).ok_or("is not text. Mend or move it.")?;
+        let text = decode(bytes).ok_or("is not text. Save it as UTF-8.")?;
         refuse_conflict(&text)?;
         let mut document = Self::default();
         let mut lines = text.trim().lines().peekable();
@@ -112,23 +120,30 @@ impl Document {
         if document.text.is_empty() { Err("says nothing. Write in it, or forget it.".to_owned()) } else { Ok(document) }
     }
 
+    /// Each value is read alone, so that a line of the user's that is not YAML cannot cost the memory.
     fn take_field(&mut self, line: &str) -> Result<(), String> {
         let (key, value) = line.split_once(':').unwrap_or_default();
-        let value = value.split(" #").next().unwrap_or_default().trim().trim_matches(['"', '\'']);
+        let read =
+            || serde_saphyr::from_str::<String>(value.trim()).map_err(|_| format!("has a bad {key}. Correct it."));
         match key.trim_end() {
-            "version" if value != "1" => return Err(format!("has version {value}, and this kinet reads version 1.")),
-            "kind" => self.kind = value.parse().map_err(|error| format!("has a bad kind: {error}"))?,
+            "version" if read()? != "1" => {
+                return Err(format!("has version {}, and this kinet reads version 1.", read()?));
+            }
+            "kind" => self.kind = read()?.parse().map_err(|error| format!("has a bad kind: {error}"))?,
             "version" | "name" => {}
             _ => self.other_lines.push(line.to_owned()),
         }
         Ok(())
     }
 
-    pub(super) fn render(&self, name: &str) -> String {
-        let is_plain = name.chars().all(|c| c.is_alphanumeric() || "-_. ".contains(c));
-        let name = if is_plain { name.to_owned() } else { serde_json::Value::from(name).to_string() };
+    pub(super) fn render(&self, name: &str) -> Result<String, Error> {
+        let on_one_line = serde_saphyr::ser_options! { prefer_block_scalars: false };
+        let header = serde_saphyr::to_string_with_options(&Header { version: 1, name, kind: self.kind }, on_one_line)
+            .map_err(|cause| {
+            Error::invalid(format!("{name:?} cannot be a memory's name: {cause}")).caused_by(cause)
+        })?;
         let others: String = self.other_lines.iter().flat_map(|line| [line, "\n"]).collect();
-        format!("---\nversion: 1\nname: {name}\nkind: {}\n{others}---\n\n{}\n", self.kind, self.text)
+        Ok(format!("---\n{header}{others}---\n\n{}\n", self.text))
     }
 }
 
@@ -153,4 +168,31 @@ pub(super) fn name_for(text: &str) -> String {
     let lowered = head(text, 200).to_lowercase();
     let words: Vec<_> = lowered.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).take(6).collect();
     if words.is_empty() { "memory".to_owned() } else { head(&words.join("-"), 40).trim_end_matches('-').to_owned() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn front_matter_edited_by_hand_opens_and_keeps_the_users_lines() {
+        let others = "# mine\nnote: a: b [\n\tnot YAML\n";
+        for own in
+            ["version: 1\nname: - a\nkind: command", "kind:Command", "version: '1'\nkind: fact\nkind : \"command\" # c"]
+        {
+            let document = Document::parse(format!("---\n{own}\n{others}---\nOne\n---\nTwo").as_bytes()).unwrap();
+            let expected = format!("---\nversion: 1\nname: a\nkind: command\n{others}---\n\nOne\n---\nTwo\n");
+            assert_eq!(document.render("a").unwrap(), expected);
+        }
+    }
+
+    #[test]
+    fn any_name_is_written_as_one_line_of_yaml() {
+        let document = Document { text: "Text".to_owned(), ..Document::default() };
+        for name in ["- a", "true", "12", "a #b", "[茶", "word ".repeat(40).trim()] {
+            let file = document.render(name).unwrap();
+            let header: serde_json::Value = serde_saphyr::from_str(file.split("---").nth(1).unwrap()).unwrap();
+            assert_eq!((header["name"].as_str(), Document::parse(file.as_bytes())), (Some(name), Ok(document.clone())));
+        }
+    }
 }

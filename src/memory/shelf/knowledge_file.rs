@@ -1,6 +1,5 @@
 //! `.kinet/KNOWLEDGE.md`: kinet's list between two markers, and the user's own bytes around them.
 
-use std::fmt::Write;
 use std::ops::Range;
 
 use memchr::memmem;
@@ -8,7 +7,7 @@ use memchr::memmem;
 use super::{Kind, Memory, ShelfFolder};
 use crate::Error;
 use crate::base::files::{self, Readers};
-use crate::base::text::{Form, decode, summary};
+use crate::base::text::{Decoded, Form, decode, summary};
 use crate::memory::Places;
 use crate::memory::places::read_if_present;
 
@@ -26,7 +25,9 @@ struct KnowledgeFile {
 impl KnowledgeFile {
     fn read(places: &Places) -> Result<Self, Error> {
         let bytes = read_if_present(&places.in_project(KNOWLEDGE_FILE)?)?.unwrap_or_default();
-        let form = Form::of(&bytes);
+        // The list is spliced in as bytes, so the user's own need not be valid.
+        let not_text = || Error::invalid(format!("{KNOWLEDGE_FILE} is not text. Save it as UTF-8."));
+        let form = Decoded::new(&bytes).ok_or_else(not_text)?.form;
         let [start, end] = [START, END].map(|marker| form.fragment(marker));
         let [starts, ends] = [&start, &end].map(|marker| memmem::find_iter(&bytes, marker).collect::<Vec<_>>());
         let generated = match (starts.as_slice(), ends.as_slice()) {
@@ -57,8 +58,7 @@ pub(super) fn check(places: &Places) -> Result<(), Error> {
 
 /// What stands outside the markers.
 pub(in crate::memory) fn users_text(places: &Places) -> Result<String, Error> {
-    decode(&KnowledgeFile::read(places)?.around(""))
-        .ok_or_else(|| Error::invalid(format!("{KNOWLEDGE_FILE} is not text. Mend or move it.")))
+    Ok(decode(&KnowledgeFile::read(places)?.around("")).unwrap_or_default())
 }
 
 pub(super) fn rewrite(places: &Places, folder: &ShelfFolder) -> Result<(), Error> {
@@ -79,7 +79,7 @@ fn list(memories: &[Memory]) -> String {
     );
     for kind in Kind::ALL {
         let name = kind.to_string();
-        let _ = write!(text, "\n## {}{}s\n\n", name[..1].to_uppercase(), &name[1..]);
+        text += &format!("\n## {}{}s\n\n", name[..1].to_uppercase(), &name[1..]);
         for memory in memories.iter().filter(|memory| memory.kind == kind) {
             let link = memory.name.replace('%', "%25").replace(' ', "%20").replace('(', "%28").replace(')', "%29");
             // A memory that quotes a marker must not become one.

@@ -3,6 +3,7 @@
 mod budget;
 mod changes;
 pub mod discovery;
+mod encodings;
 mod glob_rules;
 mod minimal;
 mod project_index;

@@ -116,12 +116,11 @@ async fn a_rule_copied_for_several_tools_is_listed_once_with_all_its_patterns() 
 async fn every_encoding_gives_the_same_rule() -> Result<()> {
     let text = "---\nalwaysApply: true\n---\nCafé rules\n“Quoted”\n";
     let utf16 = |unit: fn(u16) -> [u8; 2]| format!("\u{feff}{text}").encode_utf16().flat_map(unit).collect();
-    let encodings: [Vec<u8>; 5] = [
+    let encodings: [Vec<u8>; 4] = [
         format!("\u{feff}{text}").into(),
         text.replace('\n', "\r\n").into(),
         utf16(u16::to_le_bytes),
         utf16(u16::to_be_bytes),
-        b"---\nalwaysApply: true\n---\nCaf\xe9 rules\n\x93Quoted\x94\n".into(),
     ];
     for bytes in encodings {
         let rig = rig_with(direct_anthropic(), &[]).await?;

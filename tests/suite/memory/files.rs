@@ -68,7 +68,7 @@ async fn the_list_is_stable_and_the_users_bytes_around_it_stay() -> Result<()> {
         store.apply(MemoryDraft::new(format!("Quotes {end}")).name("b"))?;
         let one = fs::read(&path)?;
         assert!(one.starts_with(&before) && one.ends_with(&after));
-        assert!(kinet::decode_text(&one).unwrap().contains("## Facts\n\n- [b](memory/b.md): Quotes"));
+        assert!(encoding_rs::UTF_8.decode(&one).0.replace('\r', "").contains("## Facts\n\n- [b](memory/b.md): Quotes"));
         store.apply(MemoryDraft::new("Passing.").name("a"))?;
         store.apply(Edit::ForgetMemory(MemoryName::new("a")))?;
         assert_eq!(fs::read(&path)?, one);

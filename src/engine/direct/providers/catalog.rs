@@ -64,7 +64,7 @@ const PRESETS: [Preset; 6] = [
     Preset { name: "llamacpp", base_url: "http://127.0.0.1:8080/v1", ..Preset::CUSTOM },
 ];
 
-pub(crate) struct Catalog {
+pub(crate) struct Providers {
     providers: Vec<Provider>,
     default_model: Option<String>,
 }
@@ -96,7 +96,7 @@ pub(crate) struct Target {
     pub(super) model: String,
 }
 
-impl Catalog {
+impl Providers {
     pub(crate) fn new(environment: &Environment, settings: DirectSettings) -> Self {
         let DirectSettings { default_model, providers: mut configured, keys, .. } = settings;
         let default_provider = default_model.as_deref().and_then(|id| Some(id.split_once('/')?.0));

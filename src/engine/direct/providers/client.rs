@@ -3,14 +3,16 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use bytes::Bytes;
+use futures::{Stream, TryStreamExt};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
 use reqwest::{NoProxy, Proxy, Url, redirect};
 use tokio::sync::OnceCell;
 
 use super::catalog::{self, Target};
-use super::concessions::Concessions;
+use super::omissions::Omissions;
 use super::sse::{Payload, Payloads};
 use super::{Decoder, Delta, Reply, Request, Wire, anthropic, failure, openai};
+use crate::base::error::Logged;
 use crate::engine::provider_settings::ProviderApi;
 use crate::event::{Notice, unix_millis};
 use crate::{Environment, Error, ErrorKind};
@@ -28,7 +30,7 @@ pub(crate) struct Client {
     wire: &'static dyn Wire,
     proxy: Option<ProxySetting>,
     http: OnceCell<reqwest::Client>,
-    concessions: Concessions,
+    omissions: Omissions,
 }
 
 #[derive(Clone)]
@@ -44,9 +46,9 @@ impl Client {
             ProviderApi::Anthropic => &anthropic::Messages,
             ProviderApi::OpenAi => &openai::ChatCompletions,
         };
-        let concessions = Concessions::new(&target);
+        let omissions = Omissions::new(&target);
         Self {
-            concessions,
+            omissions,
             proxy: ProxySetting::for_url(&target.base_url, environment),
             target,
             wire,
@@ -59,10 +61,11 @@ impl Client {
     }
 
     pub(crate) fn encode(&self, request: &Request<'_>) -> Result<Bytes, Error> {
-        let messages = self.concessions.messages(request.messages);
-        let schema = self.concessions.schema(request);
+        let messages = self.omissions.messages(request.messages);
+        let schema = self.omissions.schema(request);
         let body = self.wire.encode(&self.target, &Request { messages: &messages, schema, ..*request });
-        body.map(Bytes::from).map_err(|cause| Error::invalid(format!("cannot encode the request: {cause}")))
+        body.map(Bytes::from)
+            .map_err(|cause| Error::invalid(format!("cannot encode the request: {cause}")).caused_by(cause))
     }
 
     pub(crate) async fn send(&self, body: Bytes) -> Result<Response, Error> {
@@ -70,7 +73,7 @@ impl Client {
         let request = http.post(self.url(self.wire.path())).headers(self.headers()).body(body);
         let mut response = request.send().await.map_err(failure::of_transport)?;
         if response.status().is_success() {
-            return Ok(Response { http: Some(response), payloads: Payloads::new(), decoder: self.wire.decoder() });
+            return Ok(Response::new(self.wire, response.bytes_stream().map_err(failure::of_transport)));
         }
         let body = read_at_most(MAX_ERROR_BYTES, &mut response).await;
         let mut error = failure::of_body(Some(response.status()), &body);
@@ -86,8 +89,8 @@ impl Client {
     }
 
     /// If `error` rejects something that requests can do without, leaves it out from now on and says so.
-    pub(crate) fn concede(&self, error: &Error, request: &Request<'_>) -> Option<Notice> {
-        self.concessions.make(&self.target, error, request)
+    pub(crate) fn omit_rejected(&self, error: &Error, request: &Request<'_>) -> Option<Notice> {
+        self.omissions.add(&self.target, error, request)
     }
 
     /// Adds the provider's name and the fix to a failure.
@@ -108,7 +111,7 @@ impl Client {
         pairs.extend(token.map(|token| ("authorization", format!("Bearer {}", token.secret))));
         let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
         for (name, value) in pairs {
-            // The catalog has refused any key that is not a valid header.
+            // A key that is not a valid header was refused when the target was chosen.
             if let Ok(mut value) = HeaderValue::try_from(value) {
                 value.set_sensitive(true);
                 headers.insert(name, value);
@@ -140,7 +143,8 @@ impl Client {
             Error::new(ErrorKind::Other, format!("cannot set up HTTPS: {cause}. Install the system's CA certificates"))
         };
         let built = tokio::task::spawn_blocking(move || builder.build()).await;
-        built.map_err(|cause| cannot_start(&cause))?.map_err(|cause| cannot_start(&cause))
+        let built = built.map_err(|cause| cannot_start(&cause).caused_by(cause))?;
+        built.map_err(|cause| cannot_start(&cause).caused_by(cause))
     }
 }
 
@@ -157,7 +161,7 @@ impl ProxySetting {
 async fn read_at_most(limit: usize, response: &mut reqwest::Response) -> Vec<u8> {
     let mut body = Vec::new();
     while body.len() < limit
-        && let Ok(Some(chunk)) = response.chunk().await
+        && let Some(Some(chunk)) = response.chunk().await.map_err(failure::of_transport).or_log("read a response")
     {
         body.extend_from_slice(&chunk);
     }
@@ -176,58 +180,48 @@ fn retry_at(headers: &HeaderMap) -> Option<u64> {
 
 /// A response that is still arriving.
 pub(crate) struct Response {
-    /// `None` once the body has ended.
-    http: Option<reqwest::Response>,
     payloads: Payloads,
     decoder: Box<dyn Decoder>,
 }
 
 impl Response {
+    pub(super) fn new(wire: &dyn Wire, body: impl Stream<Item = Result<Bytes, Error>> + Send + 'static) -> Self {
+        Self { payloads: Payloads::new(body), decoder: wire.decoder() }
+    }
+
     pub(crate) async fn next_payload(&mut self) -> Result<Option<Payload>, Error> {
-        while !self.decoder.is_done() {
-            let Some(http) = &mut self.http else { break };
-            if let Some(payload) = self.payloads.next()? {
-                return Ok(Some(payload));
-            }
-            match http.chunk().await {
-                Ok(Some(chunk)) => self.payloads.push(chunk)?,
-                Ok(None) => {
-                    self.http = None;
-                    return self.payloads.finish();
-                }
-                // Only the token counts can be missing, and they are not worth a second request.
-                Err(_) if self.decoder.has_stopped() => self.http = None,
-                Err(cause) => return Err(failure::of_transport(cause)),
-            }
+        if self.decoder.is_done() {
+            return Ok(None);
         }
-        Ok(None)
+        match self.payloads.next().await {
+            // Only the token counts can be missing, and they are not worth a second request.
+            Err(error) if error.kind == ErrorKind::Network && self.decoder.has_stopped() => {
+                tracing::debug!("the stream broke after the answer: {error}");
+                Ok(None)
+            }
+            next => next,
+        }
     }
 
     pub(crate) fn decode(&mut self, payload: &Payload) -> Result<Vec<Delta>, Error> {
-        decode(&mut *self.decoder, payload)
-    }
-
-    pub(crate) async fn finish(self) -> Result<Reply, Error> {
-        if let Some(mut http) = self.http {
-            let _ = tokio::time::timeout(CLOSE_TIMEOUT, http.chunk()).await;
+        let deltas = self.decoder.take(&payload.bytes)?;
+        if payload.is_whole_body && !self.decoder.is_done() {
+            return Err(failure::of_stray_body(&payload.bytes));
         }
-        finish(self.decoder)
+        Ok(deltas)
     }
-}
 
-pub(super) fn decode(decoder: &mut dyn Decoder, payload: &Payload) -> Result<Vec<Delta>, Error> {
-    let deltas = decoder.take(&payload.bytes)?;
-    if payload.is_whole_body && !decoder.is_done() {
-        return Err(failure::of_stray_body(&payload.bytes));
+    pub(crate) async fn finish(mut self) -> Result<Reply, Error> {
+        if !matches!(tokio::time::timeout(CLOSE_TIMEOUT, self.payloads.next()).await, Ok(Ok(None))) {
+            tracing::debug!("the response did not close, so its connection is not used again");
+        }
+        self.into_reply()
     }
-    Ok(deltas)
-}
 
-pub(super) fn finish(decoder: Box<dyn Decoder>) -> Result<Reply, Error> {
-    if decoder.is_done() || decoder.has_stopped() {
-        Ok(decoder.into_reply())
-    } else {
-        Err(Error::new(ErrorKind::Network, "the stream ended before the answer did"))
+    pub(super) fn into_reply(self) -> Result<Reply, Error> {
+        let is_whole = self.decoder.is_done() || self.decoder.has_stopped();
+        let cut = || Error::new(ErrorKind::Network, "the stream ended before the answer did");
+        is_whole.then(|| self.decoder.into_reply()).ok_or_else(cut)
     }
 }
 

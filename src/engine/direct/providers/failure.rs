@@ -64,8 +64,9 @@ pub(super) fn parse_payload<T: DeserializeOwned>(payload: &[u8]) -> Result<Optio
     if !payload.trim_ascii_start().starts_with(b"{") {
         return Ok(None);
     }
-    let broken = |cause| Error::new(ErrorKind::Network, format!("the stream held a broken frame ({cause})"));
-    parse_frame(payload).map(Some).map_err(broken)
+    parse_frame(payload).map(Some).map_err(|cause| {
+        Error::new(ErrorKind::Network, format!("the stream held a broken frame ({cause})")).caused_by(cause)
+    })
 }
 
 pub(super) fn of_body(status: Option<StatusCode>, body: &[u8]) -> Error {
@@ -88,7 +89,8 @@ pub(crate) fn rejects_old_thinking(error: &Error) -> bool {
 }
 
 pub(super) fn of_transport(cause: reqwest::Error) -> Error {
-    Error::new(ErrorKind::Network, chain(&cause.without_url()))
+    let cause = cause.without_url();
+    Error::new(ErrorKind::Network, chain(&cause)).caused_by(cause)
 }
 
 /// An error's first and last cause. Those between only repeat them.

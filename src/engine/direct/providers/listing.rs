@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::catalog::{Catalog, Target};
+use super::catalog::{Providers, Target};
 use super::client::Client;
 use crate::Environment;
 use crate::engine::Model;
@@ -22,7 +22,7 @@ struct Listed {
     id: String,
 }
 
-pub(crate) async fn models(catalog: &Catalog, environment: &Environment) -> Vec<Model> {
+pub(crate) async fn models(catalog: &Providers, environment: &Environment) -> Vec<Model> {
     let lists: Vec<_> = catalog.usable().map(|target| model_ids(target, environment)).collect();
     let mut ids = futures::future::join_all(lists).await.concat();
     let default = catalog.select(None).ok().map(|target| target.id());
@@ -36,11 +36,15 @@ async fn model_ids(target: Target, environment: &Environment) -> Vec<String> {
     if !target.lists_own_models() {
         return known;
     }
-    ask(&Client::new(target, environment)).await.unwrap_or(known)
+    let client = Client::new(target, environment);
+    let listed = tokio::time::timeout(LIST_TIMEOUT, ask(&client)).await.ok().flatten();
+    listed.unwrap_or_else(|| {
+        tracing::debug!("{} gave no list of its models", client.target().provider.name);
+        known
+    })
 }
 
 async fn ask(client: &Client) -> Option<Vec<String>> {
-    let body = tokio::time::timeout(LIST_TIMEOUT, client.fetch_models()).await.ok()?.ok()?;
-    let List { data } = serde_json::from_slice(&body).ok()?;
+    let List { data } = serde_json::from_slice(&client.fetch_models().await.ok()?).ok()?;
     Some(data.into_iter().map(|model| format!("{}/{}", client.target().provider.name, model.id)).collect())
 }

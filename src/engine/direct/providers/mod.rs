@@ -3,10 +3,10 @@
 mod anthropic;
 mod catalog;
 mod client;
-mod concessions;
 mod failure;
 mod headers;
 mod listing;
+mod omissions;
 mod openai;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod properties;
@@ -14,7 +14,7 @@ mod sse;
 #[cfg(test)]
 mod tests;
 
-pub(super) use catalog::Catalog;
+pub(super) use catalog::Providers;
 pub(super) use client::Client;
 pub(super) use failure::rejects_old_thinking;
 pub(super) use listing::models;

@@ -4,9 +4,9 @@ use bytes::Bytes;
 
 use super::super::history::History;
 use super::anthropic::Messages;
+use super::client::Response;
 use super::openai::ChatCompletions;
-use super::sse::Payloads;
-use super::{Catalog, Entry, Error, Part, Reply, Request, StopReason, Voice, Wire, client};
+use super::{Entry, Error, Part, Providers, Reply, Request, StopReason, Voice, Wire};
 
 pub(crate) fn check_messages(body: &[u8]) {
     check(&Messages, body);
@@ -31,7 +31,7 @@ fn check(wire: &dyn Wire, body: &[u8]) {
     let has_call = reply.parts.iter().any(|part| matches!(part, Part::Call(_)));
     assert!(reply.stop == StopReason::EndTurn || !has_call, "a reply that was cut short keeps a call");
 
-    let catalog = Catalog::new(&Default::default(), Default::default());
+    let catalog = Providers::new(&Default::default(), Default::default());
     let target = catalog.select(Some("ollama/m")).expect("a provider that needs no key");
     let mut history = History::start(None, vec![Entry::user("Go")]);
     history.add_reply(target.origin(), reply.parts).expect("a history with no file");
@@ -43,19 +43,13 @@ fn check(wire: &dyn Wire, body: &[u8]) {
 
 /// Decodes a body that arrives `size` bytes at a time, and gives the reply with its text and reasoning as streamed.
 pub(super) fn decode_in_chunks(wire: &dyn Wire, body: &[u8], size: usize) -> Result<(Reply, String, String), Error> {
-    let (mut splitter, mut payloads) = (Payloads::new(), Vec::new());
-    for chunk in body.chunks(size) {
-        splitter.push(Bytes::copy_from_slice(chunk))?;
-        while let Some(payload) = splitter.next()? {
-            payloads.push(payload);
-        }
-    }
-    payloads.extend(splitter.finish()?);
-    let (mut decoder, mut text, mut reasoning) = (wire.decoder(), String::new(), String::new());
-    for payload in payloads {
-        for delta in client::decode(&mut *decoder, &payload)? {
+    let chunks: Vec<_> = body.chunks(size).map(|chunk| Ok(Bytes::copy_from_slice(chunk))).collect();
+    let mut response = Response::new(wire, futures::stream::iter(chunks));
+    let (mut text, mut reasoning) = (String::new(), String::new());
+    while let Some(payload) = futures::executor::block_on(response.next_payload())? {
+        for delta in response.decode(&payload)? {
             if delta.voice == Voice::Text { &mut text } else { &mut reasoning }.push_str(&delta.text);
         }
     }
-    Ok((client::finish(decoder)?, text, reasoning))
+    Ok((response.into_reply()?, text, reasoning))
 }

@@ -1,15 +1,18 @@
-//! Splits a response's bytes into the data of its server-sent events.
+//! A response's bytes as the data of its server-sent events, or as one body if the server did not stream.
+
+use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
+use futures::stream::{self, BoxStream, Stream, StreamExt};
+use sse_stream::{Sse, SseByteStream};
 
-use crate::process::{Line, LineSplitter};
+use crate::base::lock;
 use crate::{Error, ErrorKind};
 
 const MAX_PAYLOAD_BYTES: usize = 16 << 20;
 /// Far above the longest answer that a model can give, framing included.
 const MAX_RESPONSE_BYTES: usize = 256 << 20;
 
-#[derive(Debug, PartialEq)]
 pub(crate) struct Payload {
     pub bytes: Vec<u8>,
     /// The server did not stream, and this is all that it sent.
@@ -17,83 +20,57 @@ pub(crate) struct Payload {
 }
 
 pub(super) struct Payloads {
-    lines: LineSplitter,
-    received: usize,
-    /// The data of the event that has not ended yet.
-    data: Vec<u8>,
-    /// The lines that are no part of an event, until an event shows that this is a stream.
-    body: Option<Vec<u8>>,
+    events: SseByteStream<BoxStream<'static, Result<Bytes, Error>>>,
+    /// What has arrived since the last event with data.
+    pending: Arc<Mutex<String>>,
+    is_stream: bool,
 }
 
 impl Payloads {
-    pub(super) fn new() -> Self {
-        Self { lines: LineSplitter::new(MAX_PAYLOAD_BYTES), received: 0, data: Vec::new(), body: Some(Vec::new()) }
+    pub(super) fn new(body: impl Stream<Item = Result<Bytes, Error>> + Send + 'static) -> Self {
+        let pending = Arc::<Mutex<String>>::default();
+        let (kept, mut received) = (pending.clone(), 0);
+        // The parser drops a last event that has no blank line after it, has no limits, and fails on a stray byte.
+        let mut decoder = encoding_rs::UTF_8.new_decoder();
+        let body = body.chain(stream::iter([Ok(Bytes::from_static(b"\n\n"))])).map(move |chunk| {
+            let (chunk, mut kept) = (chunk?, lock(&kept));
+            received += chunk.len();
+            within(received, MAX_RESPONSE_BYTES).and(within(kept.len() + chunk.len(), MAX_PAYLOAD_BYTES))?;
+            let mut text = String::with_capacity(decoder.max_utf8_buffer_length(chunk.len()).unwrap_or_default());
+            let _ = decoder.decode_to_string(&chunk, &mut text, false);
+            kept.push_str(&text);
+            Ok(text.into())
+        });
+        Self { events: SseByteStream::new(body.boxed()), pending, is_stream: false }
     }
 
-    /// Takes more bytes. Call it only after [`next`](Self::next) gave `None`.
-    pub(super) fn push(&mut self, chunk: Bytes) -> Result<(), Error> {
-        self.received += chunk.len();
-        self.lines.push(chunk);
-        within(self.received, MAX_RESPONSE_BYTES)
-    }
-
-    pub(super) fn next(&mut self) -> Result<Option<Payload>, Error> {
-        while let Some(line) = self.lines.next_line() {
-            if matches!(&line, Line::Whole(line) if line.is_empty()) && !self.data.is_empty() {
-                return Ok(Some(Payload { bytes: std::mem::take(&mut self.data), is_whole_body: false }));
+    pub(super) async fn next(&mut self) -> Result<Option<Payload>, Error> {
+        while let Some(Sse { data, .. }) = self.events.next().await.transpose().map_err(failure)? {
+            if let Some(data) = data.filter(|data| !data.is_empty()) {
+                self.is_stream = true;
+                lock(&self.pending).clear();
+                return Ok(Some(Payload { bytes: data.into_bytes(), is_whole_body: false }));
             }
-            self.take_line(line)?;
         }
-        Ok(None)
-    }
-
-    /// What is left at the end: an event with no blank line after it, or a body that was no stream.
-    pub(super) fn finish(&mut self) -> Result<Option<Payload>, Error> {
-        // The stream may have broken off inside its first field's name.
-        let last = self.lines.finish().filter(|line| !matches!(line, Line::Whole(line) if is_start_of_field(line)));
-        if let Some(line) = last {
-            self.take_line(line)?;
-        }
-        let is_whole_body = self.body.is_some();
-        let bytes = self.body.take().unwrap_or_else(|| std::mem::take(&mut self.data));
-        Ok((!bytes.is_empty()).then_some(Payload { bytes, is_whole_body }))
-    }
-
-    fn take_line(&mut self, line: Line) -> Result<(), Error> {
-        let line = match &line {
-            Line::Whole(line) => line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line),
-            Line::TooLong(length) => return within(*length, MAX_PAYLOAD_BYTES),
-        };
-        if let Some(data) = line.strip_prefix(b"data:") {
-            self.body = None;
-            add_line(&mut self.data, data.trim_ascii_start())
-        } else if let Some(error) = line.strip_prefix(b"error:") {
-            // Older llama.cpp servers give errors a field of their own.
-            self.body = None;
-            add_line(&mut self.data, &[b"{\"error\":", error, b"}"].concat())
-        } else if [":", "event:", "id:", "retry:"].iter().any(|field| line.starts_with(field.as_bytes())) {
-            Ok(())
-        } else {
-            self.body.as_mut().map_or(Ok(()), |body| add_line(body, line))
-        }
+        let rest = std::mem::take(&mut *lock(&self.pending));
+        let body = rest.lines().filter(|line| !self.is_stream && !is_framing(line)).collect::<Vec<_>>().join("\n");
+        Ok((!body.is_empty()).then(|| Payload { bytes: body.into_bytes(), is_whole_body: true }))
     }
 }
 
-fn is_start_of_field(line: &[u8]) -> bool {
-    b"data:".starts_with(line) || b"event:".starts_with(line)
+/// Whether a line belongs to a stream, which may have broken off inside a field's name.
+fn is_framing(line: &str) -> bool {
+    [":", "data:", "event:", "id:", "retry:"].iter().any(|field| line.starts_with(field) || field.starts_with(line))
 }
 
-fn add_line(lines: &mut Vec<u8>, line: &[u8]) -> Result<(), Error> {
-    if !lines.is_empty() {
-        lines.push(b'\n');
+fn failure(error: sse_stream::Error) -> Error {
+    match std::error::Error::source(&error).and_then(|cause| cause.downcast_ref::<Error>()) {
+        Some(own) => own.clone(),
+        None => Error::new(ErrorKind::Network, format!("the stream is broken ({error})")).caused_by(error),
     }
-    lines.extend_from_slice(line);
-    within(lines.len(), MAX_PAYLOAD_BYTES)
 }
 
 fn within(bytes: usize, limit: usize) -> Result<(), Error> {
-    if bytes <= limit {
-        return Ok(());
-    }
-    Err(Error::new(ErrorKind::Other, format!("the server sent more than the limit of {} MiB at once", limit >> 20)))
+    let too_much = || format!("the server sent more than the limit of {} MiB at once", limit >> 20);
+    if bytes <= limit { Ok(()) } else { Err(Error::new(ErrorKind::Other, too_much())) }
 }

@@ -57,7 +57,7 @@ fn counts(reply: &Reply) -> [Option<u64>; 4] {
 
 /// The reply as it goes back to the provider that wrote it.
 fn replayed(wire: &dyn Wire, reply: Reply) -> Value {
-    let target = Catalog::new(&Default::default(), Default::default()).select(Some("ollama/m")).unwrap();
+    let target = Providers::new(&Default::default(), Default::default()).select(Some("ollama/m")).unwrap();
     let messages = [Entry::Assistant { origin: target.origin(), parts: reply.parts }];
     let body = wire.encode(&target, &Request { system: "s", messages: &messages, tools: &[], schema: None }).unwrap();
     serde_json::from_slice::<Value>(&body).unwrap()["messages"].as_array_mut().unwrap().pop().unwrap()
@@ -112,7 +112,6 @@ fn an_error_inside_a_successful_response_fails_with_its_message() {
             events([json!({"type": "error", "error": {"type": "overloaded_error", "message": "boom"}})]),
             ErrorKind::Overloaded,
         ),
-        ("error: {\"code\":400,\"message\":\"boom\"}\n\n".to_owned(), ErrorKind::InvalidRequest),
         (json!([{"error": {"code": 403, "message": "boom"}}]).to_string(), ErrorKind::Auth),
         ("<html>\n<h1>boom</h1></html>".to_owned(), ErrorKind::InvalidRequest),
     ];
@@ -219,6 +218,15 @@ fn framing_does_not_change_the_answer() {
         let (reply, text, _) = decode(wire, &body).unwrap();
         assert_eq!((reply.parts, &*text), (vec![Part::Text { text: "中文".to_owned() }], "中文"), "{body}");
     }
+}
+
+#[test]
+fn a_stray_byte_costs_one_character() {
+    let body = chat([json!({"content": "a~b"})], "stop")
+        .bytes()
+        .map(|byte| if byte == b'~' { 0xff } else { byte })
+        .collect::<Vec<_>>();
+    assert_eq!(decode_in_chunks(&ChatCompletions, &body, 1).unwrap().1, "a\u{fffd}b");
 }
 
 #[test]

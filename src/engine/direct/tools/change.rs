@@ -6,9 +6,11 @@ use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::read::MAX_FILE_BYTES;
-use super::{Action, Context, Failure, Output, Workspace, arguments, blocking, workspace};
+use super::action::{Action, Context, Failure, Output, arguments, blocking};
+use super::limits::MAX_FILE_BYTES;
+use super::workspace::{self, Workspace};
 use crate::base::files::{self, ReadError, Readers};
+use crate::base::text::Decoded;
 use crate::event::{Change, ToolKind, ToolStarted};
 use crate::tool::ToolSpec;
 
@@ -51,7 +53,11 @@ impl Action for Write {
 
     async fn run(self: Box<Self>, context: &Context<'_>) -> Result<Output, Failure> {
         let Self { path, content } = *self;
-        change_file(context, &path, |_| Ok(content)).await
+        // `read` cannot show such a file's bytes, so what the model writes back would lack them.
+        let refusal = format!("{path} is not UTF-8, so write would damage it. Have it saved as UTF-8 first.");
+        let is_lossy = |bytes: &[u8]| Decoded::new(bytes).is_some_and(|read| read.is_lossy);
+        change_file(context, &path, move |before| if before.is_some_and(is_lossy) { Err(refusal) } else { Ok(content) })
+            .await
     }
 }
 
@@ -70,7 +76,8 @@ impl Edit {
     fn apply(&self, before: Option<&[u8]>) -> Result<String, String> {
         let path = &self.path;
         let before = before.ok_or_else(|| format!("{path} does not exist. Create it with write."))?;
-        let before = str::from_utf8(before).map_err(|_| format!("{path} is not UTF-8, so edit would damage it."))?;
+        let before = str::from_utf8(before)
+            .map_err(|_| format!("{path} is not UTF-8, so edit would damage it. Have it saved as UTF-8 first."))?;
         if self.old.is_empty() || self.old == self.new {
             return Err("`old` must not be empty, and must differ from `new`.".to_owned());
         }

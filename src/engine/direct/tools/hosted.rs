@@ -3,7 +3,8 @@
 use async_trait::async_trait;
 use serde_json::Value;
 
-use super::{Action, Context, Failure, Output, Parser, Workspace};
+use super::action::{Action, Context, Failure, Output, Parser};
+use super::workspace::Workspace;
 use crate::engine::host_tools::HostTool;
 use crate::event::ToolStarted;
 use crate::tool::ToolSpec;

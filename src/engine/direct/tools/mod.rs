@@ -1,7 +1,9 @@
 //! The tools that the model can call, and the events and approvals around each call.
 
+mod action;
 mod change;
 mod hosted;
+mod limits;
 mod plan;
 mod read;
 mod scratch;
@@ -10,97 +12,24 @@ mod seen;
 mod shell;
 mod workspace;
 
-use async_trait::async_trait;
 use futures::StreamExt;
-use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::history::{Call, CallResult};
 use crate::base::text;
-use crate::engine::host_tools::{CallFailure as Failure, HostTool};
+use crate::engine::host_tools::HostTool;
 use crate::engine::{Setup, TurnIo};
-use crate::event::{Access, ApprovalRequested, Change, ToolCompleted, ToolKind, ToolStarted, ToolStatus};
-use crate::tool::{Image, ToolSpec};
+use crate::event::{ToolCompleted, ToolKind, ToolStarted, ToolStatus};
+use crate::tool::ToolSpec;
 use crate::{Environment, Error};
+use action::{Action, Context, Failure, Output, Parser, tool};
+use limits::MAX_RESULT_CHARS;
 use scratch::Scratch;
 use workspace::Workspace;
 
-/// The most that the model gets of one result. Each tool says how to get the rest.
-const MAX_RESULT_CHARS: usize = 40_000;
 /// As Base64. Anthropic refuses a request that holds a larger image.
 const MAX_IMAGE_BYTES: usize = 5 << 20;
 const MAX_PARALLEL_CALLS: usize = 8;
-
-/// One call of a tool: its parsed arguments, and what to do with them.
-#[async_trait]
-trait Action: Send + Sync {
-    /// Adds what a person needs to see: the command or the paths.
-    fn describe(&self, started: ToolStarted, workspace: &Workspace) -> ToolStarted;
-
-    /// False for a call that reports itself with an event of its own.
-    fn has_tool_events(&self) -> bool {
-        true
-    }
-
-    async fn run(self: Box<Self>, context: &Context<'_>) -> Result<Output, Failure>;
-}
-
-type Parser = Box<dyn Fn(Value) -> serde_json::Result<Box<dyn Action>> + Send + Sync>;
-
-/// A tool whose arguments deserialize into `A`.
-fn tool<A: Action + DeserializeOwned + 'static>(spec: ToolSpec) -> (ToolSpec, Parser) {
-    (spec, Box::new(|input| Ok(Box::new(serde_json::from_value::<A>(input)?))))
-}
-
-fn arguments(properties: Value, required: &[&str]) -> Value {
-    json!({ "type": "object", "properties": properties, "required": required })
-}
-
-/// What a call that ran gives back.
-#[derive(Default)]
-struct Output {
-    text: String,
-    /// Last lines for the model alone.
-    remarks: Vec<String>,
-    images: Vec<Image>,
-    failed: bool,
-    truncated: bool,
-    exit_code: Option<i32>,
-    changes: Vec<Change>,
-}
-
-impl From<String> for Output {
-    fn from(text: String) -> Self {
-        Self { text, ..Self::default() }
-    }
-}
-
-/// What a running call can reach.
-struct Context<'a> {
-    workspace: &'a Workspace,
-    environment: &'a Environment,
-    scratch: &'a Scratch,
-    started: &'a ToolStarted,
-    io: &'a TurnIo,
-}
-
-impl Context<'_> {
-    /// Gets permission for something that the `workspace` level does not allow unasked.
-    async fn approve(&self, reason: &str, changes: &[Change]) -> Result<(), Failure> {
-        let access = self.workspace.access;
-        if access == Access::Full {
-            return Ok(());
-        }
-        let reason = if access == Access::ReadOnly { "the session is read-only" } else { reason };
-        let (asked, changes) = (ApprovalRequested::new(self.started), changes.to_vec());
-        let answer = self.io.ask(ApprovalRequested { reason: Some(reason.to_owned()), changes, ..asked }).await.await;
-        if answer.is_allowed() && access != Access::ReadOnly {
-            return Ok(());
-        }
-        let why = answer.message.unwrap_or_else(|| format!("It needed approval because {reason}."));
-        Err(Failure::Denied(format!("The call was denied and did not run. {why}")))
-    }
-}
 
 pub(super) struct Toolbox {
     specs: Vec<ToolSpec>,
@@ -169,7 +98,7 @@ impl Toolbox {
             Err(Failure::Failed(message)) => (ToolStatus::Failed, message.into()),
             Err(Failure::Denied(message)) => (ToolStatus::Denied, message.into()),
         };
-        self.fit(&mut output);
+        self.fit(&mut output).await;
         let for_model = for_model(&output);
         let Output { text, images, truncated, exit_code, changes, .. } = output;
         if has_events {
@@ -179,9 +108,9 @@ impl Toolbox {
     }
 
     /// Brings a result within what the model can take, unless its tool has done so.
-    fn fit(&self, output: &mut Output) {
+    async fn fit(&self, output: &mut Output) {
         if let Some(cut) = text::cut_middle(&output.text, MAX_RESULT_CHARS).filter(|_| !output.truncated) {
-            output.remarks.push(scratch::directions(&self.scratch.spill(&output.text)));
+            output.remarks.push(scratch::directions(&self.scratch.spill(&output.text).await));
             (output.text, output.truncated) = (cut, true);
         }
         for image in output.images.extract_if(.., |image| image.base64().len() > MAX_IMAGE_BYTES) {
@@ -216,9 +145,4 @@ fn for_model(output: &Output) -> String {
     let text = if output.text.trim().is_empty() { "[no output]" } else { &output.text };
     let add = |text: String, remark| format!("{}\n[{remark}]", text.trim_end_matches('\n'));
     output.remarks.iter().fold(text.to_owned(), add)
-}
-
-/// Runs file work off the async threads.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T, String> + Send + 'static) -> Result<T, Failure> {
-    Ok(tokio::task::spawn_blocking(work).await.map_err(|cause| format!("The tool broke down: {cause}"))??)
 }

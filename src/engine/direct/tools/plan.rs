@@ -4,7 +4,8 @@ use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Action, Context, Failure, Output, Workspace, arguments};
+use super::action::{Action, Context, Failure, Output, arguments};
+use super::workspace::Workspace;
 use crate::event::{AgentEvent, Plan, PlanStatus, PlanStep, ToolStarted};
 use crate::tool::ToolSpec;
 

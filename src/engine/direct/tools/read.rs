@@ -4,13 +4,13 @@ use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Action, Context, Failure, MAX_RESULT_CHARS, Output, Workspace, arguments, blocking, workspace};
+use super::action::{Action, Context, Failure, Output, arguments, blocking};
+use super::limits::{MAX_FILE_BYTES, MAX_RESULT_CHARS};
+use super::workspace::{self, Workspace};
 use crate::base::files::{self, ReadError};
 use crate::base::text;
 use crate::event::{ToolKind, ToolStarted};
 use crate::tool::{Image, ToolSpec};
-
-pub(super) const MAX_FILE_BYTES: u64 = 32 << 20;
 
 pub(super) fn spec() -> ToolSpec {
     let properties = json!({

@@ -1,42 +1,47 @@
 //! The session's scratch folder, and the long results that are kept in it.
 
-use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
 
-use super::read::MAX_FILE_BYTES;
+use tokio::fs::File;
+use tokio::io::AsyncWriteExt;
+use tokio::sync::OnceCell;
+
+use super::limits::MAX_FILE_BYTES;
 use crate::Environment;
+use crate::base::error::Logged;
 use crate::process::ScratchFolder;
 
 /// The folder is made when it is first needed.
 pub(super) struct Scratch {
-    parent: PathBuf,
-    folder: OnceLock<ScratchFolder>,
+    /// `TMPDIR`.
+    named_parent: Option<PathBuf>,
+    folder: OnceCell<ScratchFolder>,
 }
 
 impl Scratch {
     pub(super) fn new(environment: &Environment) -> Self {
-        let named = environment.get_os("TMPDIR").map(Path::new).filter(|path| path.is_absolute() && path.is_dir());
-        Self { parent: named.unwrap_or(Path::new("/tmp")).to_owned(), folder: OnceLock::new() }
+        Self { named_parent: environment.get_os("TMPDIR").map(PathBuf::from), folder: OnceCell::new() }
     }
 
-    pub(super) fn path(&self) -> io::Result<&Path> {
-        if let Some(folder) = self.folder.get() {
-            return Ok(folder.path());
-        }
-        let made = ScratchFolder::new(&self.parent).map_err(|cause| {
-            let parent = self.parent.display();
-            io::Error::other(format!("no scratch folder can be made in {parent} ({cause}); set TMPDIR to another"))
-        })?;
-        Ok(self.folder.get_or_init(|| made).path())
+    pub(super) async fn path(&self) -> io::Result<&Path> {
+        let named = self.named_parent.clone();
+        let make = move || {
+            let parent = named.filter(|path| path.is_absolute() && path.is_dir()).unwrap_or_else(|| "/tmp".into());
+            ScratchFolder::new(&parent).map_err(|cause| {
+                let parent = parent.display();
+                io::Error::other(format!("no scratch folder can be made in {parent} ({cause}); set TMPDIR to another"))
+            })
+        };
+        Ok(self.folder.get_or_try_init(|| async { tokio::task::spawn_blocking(make).await? }).await?.path())
     }
 
     /// Starts a file with `text`. Its name is new, since commands can leave links in the folder.
-    pub(super) fn spill(&self, text: &str) -> io::Result<Spill> {
-        let (file, path) = tempfile::Builder::new().prefix("output-").tempfile_in(self.path()?)?.keep()?;
+    pub(super) async fn spill(&self, text: &str) -> io::Result<Spill> {
+        let path = self.path().await?.join(format!("output-{:08x}", uuid::Uuid::new_v4().as_fields().0));
+        let file = File::options().write(true).create_new(true).mode(0o600).open(&path).await?;
         let mut spill = Spill { file, path, bytes: 0, is_whole: true };
-        spill.append(text);
+        spill.append(text).await;
         Ok(spill)
     }
 }
@@ -50,11 +55,13 @@ pub(super) struct Spill {
 }
 
 impl Spill {
-    pub(super) fn append(&mut self, text: &str) {
+    pub(super) async fn append(&mut self, text: &str) {
         // A NUL would make the file count as binary.
         let text = text.replace('\0', "\u{fffd}");
         self.bytes += text.len() as u64;
-        self.is_whole = self.is_whole && self.bytes <= MAX_FILE_BYTES && self.file.write_all(text.as_bytes()).is_ok();
+        let write = async { self.file.write_all(text.as_bytes()).await.and(self.file.flush().await) };
+        self.is_whole =
+            self.is_whole && self.bytes <= MAX_FILE_BYTES && write.await.or_log("keep a long result").is_some();
     }
 }
 

@@ -10,8 +10,9 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::read::MAX_FILE_BYTES;
-use super::{Action, Context, Failure, MAX_RESULT_CHARS, Output, Workspace, arguments, blocking};
+use super::action::{Action, Context, Failure, Output, arguments, blocking};
+use super::limits::{MAX_FILE_BYTES, MAX_RESULT_CHARS};
+use super::workspace::Workspace;
 use crate::base::text;
 use crate::event::{ToolKind, ToolStarted};
 use crate::tool::ToolSpec;
@@ -69,8 +70,9 @@ impl Action for Grep {
                 let line = text::head(line.trim_end(), MAX_LINE_CHARS);
                 Ok(matches.add(&format!("{}:{number}:{line}", shown(file, &cwd))))
             });
-            // A file that cannot be read has no matches.
-            let _ = searcher.search_path(&matcher, file, sink);
+            if let Err(error) = searcher.search_path(&matcher, file, sink) {
+                tracing::debug!("grep passes over {}: {error}", file.display());
+            }
         })
         .await
     }

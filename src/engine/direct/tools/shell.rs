@@ -14,8 +14,11 @@ use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
 use tokio::time::timeout;
 
+use super::action::{Action, Context, Failure, Output, arguments, blocking};
+use super::limits::MAX_RESULT_CHARS;
 use super::scratch::{self, Scratch, Spill};
-use super::{Action, Context, Failure, MAX_RESULT_CHARS, Output, Workspace, arguments};
+use super::workspace::Workspace;
+use crate::base::error::Logged;
 use crate::base::text;
 use crate::event::{Access, AgentEvent, Text, ToolKind, ToolStarted};
 use crate::process::{Sandbox, Tree};
@@ -59,9 +62,13 @@ impl Action for Shell {
 
     async fn run(self: Box<Self>, context: &Context<'_>) -> Result<Output, Failure> {
         let cannot_run = |cause| format!("The command could not run: {cause}.");
-        let scratch = context.scratch.path().map_err(cannot_run)?;
+        let scratch = context.scratch.path().await.map_err(cannot_run)?;
         let sandbox = self.confinement(context, scratch).await?;
-        let (mut child, tree, mut pipe) = self.spawn(context, scratch, sandbox).map_err(cannot_run)?;
+        // Models write for bash.
+        let search_path = context.environment.get_os("PATH").map(ToOwned::to_owned);
+        let shell =
+            blocking(|| Ok(which::which_in("bash", search_path, "/").unwrap_or_else(|_| "/bin/sh".into()))).await?;
+        let (mut child, tree, mut pipe) = self.spawn(&shell, context, scratch, sandbox).map_err(cannot_run)?;
         let seconds = self.timeout.filter(|seconds| *seconds > 0).unwrap_or(DEFAULT_TIMEOUT_SECONDS);
         let mut capture = Capture::new(context.scratch);
         let mut exit = std::pin::pin!(timeout(Duration::from_secs(seconds), child.wait()));
@@ -70,7 +77,7 @@ impl Action for Shell {
                 biased;
                 exit = &mut exit => break exit,
                 more = capture.read(&mut pipe) => match more {
-                    Some(text) => capture.show(text, context).await,
+                    Some(piece) => show(capture.keep(piece).await, context).await,
                     None => break exit.await,
                 },
             }
@@ -78,12 +85,12 @@ impl Action for Shell {
         drop(tree);
         let mut rest = String::new();
         let drain = async {
-            while let Some(text) = capture.read(&mut pipe).await {
-                rest.push_str(&text);
+            while let Some(piece) = capture.read(&mut pipe).await {
+                rest.push_str(&capture.keep(piece).await);
             }
         };
-        let _ = timeout(DRAIN_TIMEOUT, drain).await;
-        capture.show(rest, context).await;
+        timeout(DRAIN_TIMEOUT, drain).await.or_log("read a command's output to its end");
+        show(rest, context).await;
 
         let mut output = capture.into_output();
         output.exit_code = exit.ok().transpose().map_err(cannot_run)?.map(exit_code);
@@ -120,16 +127,15 @@ impl Shell {
 
     fn spawn(
         &self,
+        shell: &Path,
         context: &Context<'_>,
         scratch: &Path,
         sandbox: Option<&Sandbox>,
     ) -> io::Result<(Child, Tree, pipe::Receiver)> {
         let cwd = &context.workspace.cwd;
-        // Models write for bash.
-        let bash = which::which_in("bash", context.environment.get_os("PATH"), "/");
         // One pipe for both streams keeps their lines in order.
         let (reader, writer) = io::pipe()?;
-        let mut command = Command::new(bash.unwrap_or_else(|_| "/bin/sh".into()));
+        let mut command = Command::new(shell);
         command.args(["-c", "--", &self.command]).current_dir(cwd);
         command.env_clear().envs(context.environment.iter()).env("PWD", cwd).env("TMPDIR", scratch);
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
@@ -138,6 +144,12 @@ impl Shell {
             None => Tree::spawn(&mut command, &[scratch])?,
         };
         Ok((child, tree, pipe::Receiver::from_owned_fd(reader.into())?))
+    }
+}
+
+async fn show(text: String, context: &Context<'_>) {
+    if !text.is_empty() {
+        context.io.emit(AgentEvent::ToolOutput(Text::new(&context.started.id, text))).await;
     }
 }
 
@@ -163,22 +175,27 @@ impl<'a> Capture<'a> {
         Self { scratch, spill: None, decoder, has_ended: false, head: String::new(), tail: String::new(), chars: 0 }
     }
 
-    /// Keeps the next piece of output, and returns as much of it as is to be shown. Safe to use in `select!`.
+    /// The next piece of output. Safe to use in `select!`.
     async fn read(&mut self, pipe: &mut pipe::Receiver) -> Option<String> {
         if self.has_ended {
             return None;
         }
         let mut bytes = Vec::with_capacity(16 << 10);
-        self.has_ended = pipe.read_buf(&mut bytes).await.unwrap_or(0) == 0;
+        self.has_ended = pipe.read_buf(&mut bytes).await.or_log("read a command's output").unwrap_or(0) == 0;
         let mut piece = String::with_capacity(self.decoder.max_utf8_buffer_length(bytes.len())?);
         let _ = self.decoder.decode_to_string(&bytes, &mut piece, self.has_ended);
+        Some(piece)
+    }
 
+    /// Keeps a piece of output, and returns as much of it as is to be shown.
+    async fn keep(&mut self, piece: String) -> String {
         let chars = self.chars + piece.chars().count();
-        if chars > 2 * KEPT_AT_EACH_END {
-            let so_far = || self.scratch.spill(&format!("{}{}", self.head, self.tail));
-            if let Ok(spill) = self.spill.get_or_insert_with(so_far) {
-                spill.append(&piece);
+        match &mut self.spill {
+            None if chars > 2 * KEPT_AT_EACH_END => {
+                self.spill = Some(self.scratch.spill(&format!("{}{}{piece}", self.head, self.tail)).await);
             }
+            Some(Ok(spill)) => spill.append(&piece).await,
+            _ => {}
         }
         let (start, rest) = piece.split_at(text::head(&piece, KEPT_AT_EACH_END.saturating_sub(self.chars)).len());
         self.head.push_str(start);
@@ -188,13 +205,7 @@ impl<'a> Capture<'a> {
         }
         let is_live = self.chars < MAX_LIVE_CHARS;
         self.chars = chars;
-        Some(if is_live { piece } else { String::new() })
-    }
-
-    async fn show(&self, text: String, context: &Context<'_>) {
-        if !text.is_empty() {
-            context.io.emit(AgentEvent::ToolOutput(Text::new(&context.started.id, text))).await;
-        }
+        if is_live { piece } else { String::new() }
     }
 
     fn into_output(self) -> Output {

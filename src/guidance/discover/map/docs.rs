@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::{entries, outline};
+use super::outline;
 use crate::base::{files, text};
 use crate::blocks::{Block, Piece, PieceStatus};
 use crate::guidance::discover::Project;
+use crate::guidance::discover::entries::entries;
 
 const MAX_DOCS: usize = 60;
 const MAX_CHARS: usize = 6_000;

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::entries;
 use crate::blocks::{Block, Piece};
 use crate::guidance::discover::Project;
+use crate::guidance::discover::entries::entries;
 
 const MAX_PARTS: usize = 40;
 /// Folders that only group the parts inside them.

@@ -172,6 +172,7 @@ impl<'a> Found<'a> {
             let warn = |mistake| Notice::warning("rule_mistake", format!("{} {mistake}", file.source));
             self.notices.extend(reading.mistakes.iter().map(warn));
         }
+        self.notices.extend(contents.notice(&file.source));
         file.contents = Some(contents);
         Some(index)
     }

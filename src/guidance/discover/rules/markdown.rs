@@ -1,72 +1,62 @@
 //! Telling prose from code and comments.
 
-use super::front_matter;
+use std::ops::Range;
 
-/// Each line with its line end, and whether it belongs to a fenced block of code.
-fn lines(text: &str) -> impl Iterator<Item = (&str, bool)> {
-    let mut open: Option<&str> = None;
-    text.split_inclusive('\n').map(move |line| {
-        let start = line.trim_start_matches([' ', '\t', '>']);
-        let start = start.strip_prefix("- ").filter(|_| open.is_none()).unwrap_or(start);
-        let mark = if start.starts_with('~') { '~' } else { '`' };
-        let (fence, rest) = start.split_at(start.len() - start.trim_start_matches(mark).len());
-        let was_open = open.is_some();
-        match open {
-            Some(opening) if fence.starts_with(opening) && rest.trim().is_empty() => open = None,
-            None if fence.len() >= 3 && !rest.contains('`') => open = Some(fence),
-            _ => {}
-        }
-        (line, was_open || open.is_some())
-    })
-}
+use pulldown_cmark::{Event, Parser, Tag};
+
+use super::front_matter;
 
 /// The text without its front matter, or the HTML comments that begin a line outside code.
 pub(super) fn plain(text: &str) -> String {
-    let (mut kept, mut comment) = (String::new(), String::new());
-    for (line, is_code) in lines(front_matter::parse(text).body) {
-        if comment.is_empty() && (is_code || line.starts_with("    ") || !line.trim_start().starts_with("<!--")) {
-            kept.push_str(line);
-        } else if let Some((_, after)) = line.split_once("-->") {
-            comment.clear();
-            kept.push_str(after.trim_start());
-        } else {
-            comment.push_str(line);
-        }
-    }
-    // A comment that never ends is not one.
-    (kept + &comment).trim().to_owned()
+    let body = front_matter::parse(text).body;
+    let blocks = Parser::new(body).into_offset_iter().filter(|(event, _)| *event == Event::Start(Tag::HtmlBlock));
+    let leading_comments = blocks.filter_map(|(_, block)| {
+        let comment = comments(body, block.clone()).next()?;
+        let line_start = body[..comment.start].rfind('\n').map_or(0, |end| end + 1);
+        let rest = body[comment.end..block.end].trim_start();
+        body[line_start..comment.start].trim().is_empty().then(|| line_start..block.end - rest.len())
+    });
+    replace(body, leading_comments, "").trim().to_owned()
 }
 
-/// The text outside code and comments.
+/// The text outside code and comments, as it was written.
 pub(super) fn prose(text: &str) -> String {
-    let mut outside_blocks = String::new();
-    let (mut may_start_code, mut in_list) = (true, false);
-    for (line, is_fenced) in lines(text) {
-        let (is_blank, is_indented) = (line.trim().is_empty(), line.starts_with("    ") || line.starts_with('\t'));
-        if !is_blank && !line.starts_with([' ', '\t']) {
-            let marker = line.trim_start_matches(|c: char| c.is_ascii_digit());
-            in_list = ["- ", "* ", "+ ", ". ", ") "].iter().any(|start| marker.starts_with(start));
-        }
-        let is_code = is_fenced || (is_indented && may_start_code && !in_list);
-        may_start_code = is_blank || is_code || line.starts_with('#');
-        outside_blocks.push_str(if is_code || is_blank { "\n" } else { line });
-    }
-    let paragraphs: Vec<_> = outside_blocks.split("\n\n").map(without_code_spans).collect();
-    let text = paragraphs.join("\n");
-    let mut parts = text.split("<!--");
-    let first = parts.next();
-    let rest = parts.map(|part| part.split_once("-->").map_or(part, |(_, after)| after));
-    first.into_iter().chain(rest).collect::<Vec<_>>().join(" ")
+    let hidden = Parser::new(text).into_offset_iter().flat_map(|(event, range)| match event {
+        Event::Code(_) | Event::Start(Tag::CodeBlock(_)) => vec![range],
+        Event::InlineHtml(_) | Event::Start(Tag::HtmlBlock) => comments(text, range).collect(),
+        _ => Vec::new(),
+    });
+    replace(text, hidden, " ")
 }
 
-fn without_code_spans(paragraph: &str) -> String {
-    let (mut kept, mut rest) = (String::new(), paragraph);
-    while let Some(start) = rest.find('`') {
-        let inside = rest[start..].trim_start_matches('`');
-        let ticks = &rest[start..rest.len() - inside.len()];
-        kept.push_str(&rest[..start]);
-        kept.push(' ');
-        rest = inside.split_once(ticks).map_or(inside, |(_, after)| after);
+/// The comments in a stretch of HTML. One that never ends is not one.
+fn comments(text: &str, mut html: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+    std::iter::from_fn(move || {
+        let start = html.start + text[html.clone()].find("<!--")?;
+        html.start = start + text[start..html.end].find("-->")? + "-->".len();
+        Some(start..html.start)
+    })
+}
+
+/// `text` with `filler` in place of each of `ranges`, which are in order.
+fn replace(text: &str, ranges: impl Iterator<Item = Range<usize>>, filler: &str) -> String {
+    let (mut kept, mut from) = (String::new(), 0);
+    for range in ranges {
+        kept.extend([&text[from..range.start.max(from)], filler]);
+        from = range.end.max(from);
     }
-    kept + rest
+    kept + &text[from..]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::plain;
+
+    #[test]
+    fn only_a_finished_comment_that_begins_a_line_is_dropped() {
+        assert_eq!(plain("One\n<!-- a\n\nb --> Two\n  <!-- c -->\nThree"), "One\nTwo\nThree");
+        for kept in ["One <!-- a -->", "```\n<!-- a -->\n```", "One\n\n    <!-- a -->", "> <!-- a -->", "<!-- a\nOne"] {
+            assert_eq!(plain(kept), kept);
+        }
+    }
 }

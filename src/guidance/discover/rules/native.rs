@@ -91,20 +91,14 @@ fn links_out(file: &File, cwd: &Path) -> bool {
 pub(super) fn adopt(found: &mut Found<'_>, index: usize) {
     let file = &mut found.files[index];
     let Some(contents) = file.contents.as_ref().filter(|_| !file.native && !file.garbled_by_engine) else { return };
-    let mut seen = contents.text.clone();
-    if std::str::from_utf8(&contents.bytes).is_err() || contents.bytes.contains(&0) {
-        let lossy = String::from_utf8_lossy(&contents.bytes);
-        let damaged = lossy.matches(['\0', char::REPLACEMENT_CHARACTER]).count();
-        file.garbled_by_engine = damaged * 5 > lossy.chars().count();
-        let effect = if file.garbled_by_engine { "it, so kinet sends it too" } else { "some of its characters" };
-        let message = format!("{} is not UTF-8, and the engine misreads {effect}. Save it as UTF-8.", file.source);
-        found.notices.push(Notice::warning("rule_mistake", message));
-        seen = text::decode(lossy.as_bytes()).unwrap_or(seen);
+    if contents.is_utf16 {
+        file.garbled_by_engine = true;
+        let effect = "the engine misreads it, so kinet sends it too";
+        let message = format!("{} is not UTF-8, and {effect}. Save it as UTF-8.", file.source);
+        return found.notices.push(Notice::warning("rule_mistake", message));
     }
-    if !file.garbled_by_engine {
-        file.body = if found.request.loads.strips_markup { markdown::plain(&seen) } else { seen.trim().to_owned() };
-        file.native = true;
-    }
+    file.body = if found.request.loads.strips_markup { markdown::plain(&contents.text) } else { contents.text.clone() };
+    file.native = true;
 }
 
 /// The file that crosses the engine's limit is cut by it. Those after it are left for kinet to send.

@@ -1,9 +1,11 @@
 //! What must hold of a rule's front matter, for the property tests and the fuzzer.
 
 use super::front_matter::{CONDITION_KEYS, Document, parse};
+use super::markdown;
 
 pub(crate) fn check(bytes: &[u8]) {
     let Some(text) = crate::base::text::decode(bytes) else { return };
+    assert!(markdown::plain(&text).len().max(markdown::prose(&text).len()) <= text.len());
     let document = parse(&text);
     let taken = text.trim().strip_suffix(document.body).expect("the body is the end of the file").trim_end();
     let fences = taken.lines().filter(|line| line.trim_end() == "---").count();

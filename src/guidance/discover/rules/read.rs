@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::base::files::{self, ReadError};
-use crate::base::text;
+use crate::base::text::Decoded;
 use crate::event::Notice;
 use crate::guidance::discover::Project;
 
@@ -18,13 +18,25 @@ pub(in crate::guidance::discover) enum Owner {
     Project,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(in crate::guidance::discover) struct Contents {
     /// The path with its links resolved.
     pub real: PathBuf,
     /// Decoded and trimmed.
     pub text: String,
     pub bytes: Vec<u8>,
+    pub is_utf16: bool,
+    is_lossy: bool,
+}
+
+impl Contents {
+    /// The warning about a file that is not valid text, which is sent all the same.
+    pub(in crate::guidance::discover) fn notice(&self, source: &str) -> Option<Notice> {
+        let effect = "so the model gets it with some characters missing";
+        let warn =
+            || Notice::warning("rule_mistake", format!("{source} is not valid text, {effect}. Save it as UTF-8."));
+        self.is_lossy.then(warn)
+    }
 }
 
 /// Why a file gave no text. Each message reads on from the file's name.
@@ -44,6 +56,7 @@ impl Problem {
     pub(in crate::guidance::discover) fn notice(&self, source: &str) -> Notice {
         let fix = match self {
             Self::Outside => "Keep the text in the project, or name the file in instruction_files in your own config.",
+            Self::Unreadable(ReadError::Binary) => "Save it as UTF-8.",
             _ => "Make it a readable text file.",
         };
         Notice::warning("unreadable_file", format!("{source} {self}, so it was left out. {fix}"))
@@ -68,6 +81,6 @@ pub(super) fn resolve(path: &Path, owner: Owner, project: &Project) -> Result<Pa
 pub(in crate::guidance::discover) fn read(path: &Path, owner: Owner, project: &Project) -> Result<Contents, Problem> {
     let real = resolve(path, owner, project)?;
     let bytes = files::read_bytes(&real, MAX_FILE_BYTES).map_err(Problem::Unreadable)?;
-    let text = text::decode(&bytes).ok_or(Problem::Unreadable(ReadError::Binary))?;
-    Ok(Contents { real, text: text.trim().to_owned(), bytes })
+    let Decoded { text, form, is_lossy } = Decoded::new(&bytes).ok_or(Problem::Unreadable(ReadError::Binary))?;
+    Ok(Contents { real, text: text.trim().to_owned(), bytes, is_utf16: !form.is_utf8(), is_lossy })
 }

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use tree_sitter::{Node, ParseOptions, ParseState, Parser};
 
 use super::grammars::{GRAMMARS, Rules};
-use super::outline::Symbol;
+use super::symbol::Symbol;
 
 /// A parse is bounded by its steps and not by the clock, so that the same file always gives the same answer.
 const MAX_PROGRESS_REPORTS: u32 = 50_000;

@@ -38,7 +38,7 @@ enum Origin {
 }
 
 #[derive(Default)]
-pub(in crate::memory) struct Catalog {
+pub(in crate::memory) struct Inventory {
     folders: Vec<ShelfFolder>,
     pub sources: Vec<Source>,
     /// What exists and must not be delivered.
@@ -46,21 +46,29 @@ pub(in crate::memory) struct Catalog {
     pub problems: Vec<String>,
 }
 
-impl Catalog {
+#[derive(Default)]
+pub(in crate::memory) struct Ranking {
+    /// The index in the inventory, and the score, of each match. The best is first.
+    pub matches: Vec<(usize, f64)>,
+    /// Why some sources could not be read.
+    pub problems: Vec<String>,
+}
+
+impl Inventory {
     pub(in crate::memory) fn survey(places: &Places) -> Self {
-        let mut catalog = Self::default();
+        let mut inventory = Self::default();
         for folder in ShelfFolder::each(places, (!places.delivers_project).then_some(Shelf::Personal)) {
-            let added = folder.and_then(|folder| catalog.add_shelf(places, folder));
-            catalog.problems.extend(added.err().map(|error| error.message));
+            let added = folder.and_then(|folder| inventory.add_shelf(places, folder));
+            inventory.problems.extend(added.err().map(|error| error.message));
         }
         if places.delivers_project && places.has_project_folder() {
-            catalog.add_notes(places, KNOWLEDGE_FILE, users_text(places));
-            catalog.add_notes(places, MALAC_FILE, read_malac(places));
+            inventory.add_notes(places, KNOWLEDGE_FILE, users_text(places));
+            inventory.add_notes(places, MALAC_FILE, read_malac(places));
         }
         let items = items::all(&places.knowledge);
-        catalog.problems.extend(items.problems);
-        items.entries.iter().for_each(|item| catalog.add_item(places, item));
-        catalog
+        inventory.problems.extend(items.problems);
+        items.entries.iter().for_each(|item| inventory.add_item(places, item));
+        inventory
     }
 
     pub(in crate::memory) fn read(&self, source: &Source) -> Result<Entry, Error> {
@@ -168,6 +176,8 @@ impl From<&Item> for Entry {
 fn read_malac(places: &Places) -> Result<String, Error> {
     match files::read_text(&places.in_project(MALAC_FILE)?, MAX_FILE_BYTES) {
         Err(ReadError::Absent) => Ok(String::new()),
-        read => read.map_err(|cause| Error::invalid(format!("{MALAC_FILE} {cause}. Mend or move it."))),
+        read => {
+            read.map_err(|cause| Error::invalid(format!("{MALAC_FILE} {cause}. Mend or move it.")).caused_by(cause))
+        }
     }
 }

@@ -1,8 +1,31 @@
-//! Events as lines of JSON.
+//! An event with its place in a session, and its line of JSON.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::{AgentEvent, Event, Text};
+use super::{AgentEvent, Text};
+
+/// An [`AgentEvent`] with its place in a session. It serializes to one flat JSON object.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "serve", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Event {
+    /// What happened.
+    #[serde(flatten)]
+    pub body: AgentEvent,
+    /// Its number, from 1 and gapless through the session. Only `raw` events have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seq: Option<u64>,
+    /// The session's id.
+    pub session: String,
+    /// The turn, from 1. A notice between turns has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub turn: Option<u32>,
+    /// Unix time in milliseconds.
+    pub time: u64,
+    /// For a sub-agent's event, the id of the tool call that started the sub-agent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+}
 
 impl Event {
     /// Appends the event to `buffer` as one line of JSON, the form that `--json` prints and that the log holds.
@@ -62,7 +85,10 @@ pub fn write_json_line(value: &impl Serialize, buffer: &mut Vec<u8>) {
     let start = buffer.len();
     match serde_json::to_writer(&mut *buffer, value) {
         Ok(()) => end_line(buffer, start),
-        Err(_) => buffer.truncate(start),
+        Err(error) => {
+            tracing::warn!("cannot write a line of JSON: {error}");
+            buffer.truncate(start);
+        }
     }
 }
 

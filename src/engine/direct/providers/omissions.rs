@@ -18,19 +18,19 @@ const ABOUT_IMAGES: [&str; 3] = ["image", "multimodal", "vision"];
 const ABOUT_SCHEMAS: [&str; 5] = ["schema", "response_format", "output_config", "output format", "grammar"];
 const MAX_CAUSE_CHARS: usize = 300;
 
-pub(super) struct Concessions {
+pub(super) struct Omissions {
     no_images: AtomicBool,
     no_strict_schema: AtomicBool,
 }
 
-impl Concessions {
+impl Omissions {
     pub(super) fn new(target: &Target) -> Self {
         let is_strict = target.provider.settings.strict_schemas == Some(true);
         Self { no_images: false.into(), no_strict_schema: (!is_strict).into() }
     }
 
     /// Gives up what `error` complains of, if `request` had it. Each thing is given up once.
-    pub(super) fn make(&self, target: &Target, error: &Error, request: &Request<'_>) -> Option<Notice> {
+    pub(super) fn add(&self, target: &Target, error: &Error, request: &Request<'_>) -> Option<Notice> {
         let words = error.message.to_lowercase().replace(&target.model.to_lowercase(), "");
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(phrase));
         // llama-server turns an image down with status 500.
