@@ -231,14 +231,21 @@ async fn neighbouring_reads_run_together_and_results_keep_their_order() -> Resul
     let calls = [
         ("echo", json!({"text": "first", "wait": true})),
         ("echo", json!({"text": "second"})),
-        ("shell", json!({"command": "sleep 0.2; echo one > a"})),
+        ("shell", json!({"command": "echo one > a"})),
         ("edit", json!({"path": "a", "old": "one", "new": "two"})),
         ("read", json!({"path": "a"})),
     ];
     let reply = Reply::new(calls.map(|(name, input)| Step::Call(Call::named(name, input))));
     let rig = rig(Scenario::new().reply(reply)).await?;
-    let tools = tokio::time::timeout(Duration::from_secs(60), completions(with_echo(&rig)?)).await??;
-    assert_eq!(tools[0].output.as_deref(), Some("second"));
+    let session = with_echo(&rig)?.open().await?;
+    let events = tokio::time::timeout(Duration::from_secs(60), run_turn(&session, "Go")).await?;
+    let marks = events.iter().filter_map(|event| match event.body {
+        AgentEvent::ToolStarted(_) => Some('('),
+        AgentEvent::ToolCompleted(_) => Some(')'),
+        _ => None,
+    });
+    assert_eq!(marks.collect::<String>(), "(())()()()");
+    assert_eq!(pick!(events, ToolCompleted)[0].output.as_deref(), Some("second"));
     assert_eq!(results(&rig), ["first", "second", "[no output]", "Changed a.", "two\n"]);
     Ok(())
 }

@@ -5,9 +5,11 @@ use std::time::Duration;
 use anyhow::Result;
 use kinet::event::Outcome;
 use kinet::testing::{Fault, Rig, Scenario, ScriptedModel, Target};
-use kinet::{Access, ErrorKind, Event};
+use kinet::{Access, AgentEvent, ErrorKind, Event};
 
-use crate::support::observe::{copies, error_kind, notice_codes, pick, processes};
+use crate::support::observe::{
+    UNTIL_GO, copies, error_kind, notice_codes, outlast_idle_timeout, pick, processes, read_until,
+};
 use crate::support::{KINET, ending, on_targets, run_turn};
 
 async fn turn_with(target: Target, fault: Fault) -> Result<Vec<Event>> {
@@ -88,9 +90,13 @@ async fn silence_ends_the_turn_and_the_next_one_works(target: Target) -> Result<
 
 on_targets!(a_running_tool_is_not_silence: direct_anthropic, claude_fixture, codex_fixture);
 async fn a_running_tool_is_not_silence(target: Target) -> Result<()> {
-    let rig = Rig::new(target, Scenario::new().shell("sleep 3")).await?;
-    let session = rig.session().access(Access::Full).idle_timeout(Duration::from_secs(2)).open().await?;
-    assert_eq!(error_kind(&run_turn(&session, "Go").await), None);
+    let (rig, limit) = (Rig::new(target, Scenario::new().shell(UNTIL_GO)).await?, Duration::from_secs(2));
+    let session = rig.session().access(Access::Full).idle_timeout(limit).open().await?;
+    let mut turn = session.turn("Go");
+    read_until(&mut turn, |event| matches!(event, AgentEvent::ToolStarted(_))).await;
+    outlast_idle_timeout(limit).await?;
+    rig.write("go", "")?;
+    assert_eq!(turn.finish().await?.outcome, Outcome::Completed);
     Ok(())
 }
 

@@ -10,7 +10,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdout, Command};
 
 use crate::sessions::attachments::PNG;
-use crate::support::observe::{assert_exit, copies, eventually, processes, signal, stderr};
+use crate::support::observe::{UNTIL_GO, assert_exit, copies, eventually, processes, signal, stderr};
 use crate::support::{KINET, claude_fixture, direct_anthropic, kinet, on_targets};
 
 fn arguments(rig: &Rig) -> Vec<&str> {
@@ -55,14 +55,22 @@ impl Editor {
         Ok(self.child.stdin.as_mut().unwrap().write_all(format!("{line}\n").as_bytes()).await?)
     }
 
+    /// Reads one message. An update is kept instead of being returned.
+    async fn read(&mut self) -> Result<Option<Value>> {
+        let message: Value = serde_json::from_str(&self.lines.next_line().await?.unwrap())?;
+        if message["method"] != "session/update" {
+            return Ok(Some(message));
+        }
+        self.updates.push(message["params"]["update"].clone());
+        Ok(None)
+    }
+
     /// The next message that is not an update.
     async fn next(&mut self) -> Result<Value> {
         loop {
-            let message: Value = serde_json::from_str(&self.lines.next_line().await?.unwrap())?;
-            if message["method"] != "session/update" {
+            if let Some(message) = self.read().await? {
                 return Ok(message);
             }
-            self.updates.push(message["params"]["update"].clone());
         }
     }
 
@@ -169,9 +177,15 @@ async fn a_policy_decides_without_the_client() -> Result<()> {
 
 #[tokio::test]
 async fn a_commands_output_shows_while_it_runs_and_stays_text() -> Result<()> {
-    let rig = Rig::new(direct_anthropic(), Scenario::new().shell("echo '```LIVE'; sleep 1; exit 3")).await?;
+    let rig =
+        Rig::new(direct_anthropic(), Scenario::new().shell(format!("echo '```LIVE'; {UNTIL_GO}; exit 3"))).await?;
     let (mut editor, session) = Editor::with_session(&rig, &["--access", "full"]).await?;
-    assert_stop(&editor.prompt(&session).await?, "end_turn");
+    editor.send("session/prompt", go(&session)).await?;
+    while editor.updates("tool_call_update").is_empty() {
+        assert_eq!(editor.read().await?, None);
+    }
+    rig.write("go", "")?;
+    assert_stop(&editor.next().await?, "end_turn");
     let updates = editor.updates("tool_call_update");
     assert_eq!(editor.updates("tool_call")[0]["kind"], "execute");
     assert_eq!(updates[0].get("status"), None);

@@ -7,6 +7,8 @@ use kinet::event::{Outcome, check_grammar};
 use kinet::testing::{Reply, Rig, Scenario, Step, Target};
 use kinet::{AgentEvent, ErrorKind, Event};
 use serde_json::{Value, json};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 
 use crate::support::observe::{copies, error_kind, eventually, pick, processes, signal};
 use crate::support::served::Served;
@@ -56,19 +58,22 @@ async fn a_client_starts_answers_steers_and_cancels(target: Target) -> Result<()
 
 #[tokio::test]
 async fn a_steer_reaches_the_model() -> Result<()> {
-    let rig = Rig::new(direct_openai(), Scenario::new().write(".mcp.json", "{}")).await?;
+    let rig = Rig::new(direct_openai(), Scenario::new().write(".mcp.json", "{}").repeat()).await?;
     let served = Served::start(&rig, &[]).await?;
     let id = served.begin("Go").await?;
     let mut reader = served.follow(&id, 0).await?;
-    let events = reader.until(|event| matches!(event, AgentEvent::ApprovalRequested(_))).await?;
     let post = async |route: &str, body| served.call(&format!("POST /sessions/{id}/{route}"), body).await;
-    let deny = async {
-        tokio::time::sleep(Duration::from_secs(1)).await;
-        post("answer", json!({ "id": pick!(events, ApprovalRequested)[0].id, "decision": "deny" })).await
+    let mut asked = async || reader.until(|event| matches!(event, AgentEvent::ApprovalRequested(_))).await;
+    let mut events = asked().await?;
+    // A steer is taken between two steps, so the turn goes from one to the next until it is.
+    let deny_each = async {
+        loop {
+            post("answer", json!({ "id": pick!(events, ApprovalRequested)[0].id, "decision": "deny" })).await?;
+            events = asked().await?;
+        }
     };
-    tokio::try_join!(post("steer", json!({ "text": "STEER" })), deny)?;
-    reader.rest_of_turn().await?;
-    assert_eq!(copies(&rig, "STEER"), 1);
+    tokio::select! { steered = post("steer", json!({ "text": "STEER" })) => steered, failed = deny_each => failed }?;
+    eventually("the model has the steer", || copies(&rig, "STEER") == 1).await;
     Ok(())
 }
 
@@ -190,9 +195,15 @@ async fn an_ag_ui_run_that_is_dropped_while_queued_never_reaches_the_model() -> 
     let mut reader = served.follow(&id, 0).await?;
     reader.until(is_delta).await?;
     let run = json!({ "threadId": id, "runId": "r", "messages": [{ "role": "user", "content": "DROPPED" }] });
-    drop(served.request("POST /ag-ui").body(run.to_string()).send().await?.error_for_status()?);
-    // Nothing shows that the server has noticed, until the turn's place in the queue comes up.
-    tokio::time::sleep(Duration::from_secs(2)).await;
+    let (host, token, run) = (served.url.trim_start_matches("http://"), &served.token, run.to_string());
+    let headers = format!("host: {host}\r\nauthorization: Bearer {token}\r\ncontent-length: {}", run.len());
+    let (mut socket, mut status) = (TcpStream::connect(host).await?, [0; 12]);
+    socket.write_all(format!("POST /v1/ag-ui HTTP/1.1\r\n{headers}\r\n\r\n{run}").as_bytes()).await?;
+    socket.read_exact(&mut status).await?;
+    assert_eq!(&status, b"HTTP/1.1 200");
+    // The server closes its side once it has noticed.
+    socket.shutdown().await?;
+    socket.read_to_end(&mut Vec::new()).await?;
     served.call(&format!("POST /sessions/{id}/cancel"), Value::Null).await?;
     reader.rest_of_turn().await?;
     assert_eq!((ending(&reader.rest_of_turn().await?).outcome, copies(&rig, "DROPPED")), (Outcome::Cancelled, 0));

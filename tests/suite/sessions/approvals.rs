@@ -6,7 +6,7 @@ use kinet::event::{DecidedBy, Decision, Outcome, ToolStatus, check_grammar};
 use kinet::testing::{Rig, Scenario, Target};
 use kinet::{Access, AgentEvent, Approve, Event, Session};
 
-use crate::support::observe::{copies, error_kind, pick, read_until};
+use crate::support::observe::{copies, error_kind, outlast_idle_timeout, pick, read_until};
 use crate::support::{ending, kinet, kinet_run, on_targets, run_turn};
 
 fn is_request(event: &AgentEvent) -> bool {
@@ -132,7 +132,7 @@ async fn waiting_for_a_person_is_not_silence_and_a_cancel_resolves_it(target: Ta
     let session = rig.session().access(Access::Workspace).approve(Approve::Ask).idle_timeout(silence).open().await?;
     let mut turn = session.turn("Go");
     let mut events = read_until(&mut turn, is_request).await;
-    tokio::time::sleep(silence.mul_f32(1.3)).await;
+    outlast_idle_timeout(silence).await?;
     session.handle().cancel();
     events.extend(turn.collect::<Vec<_>>().await);
 

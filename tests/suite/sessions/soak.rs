@@ -11,7 +11,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::guidance::rule_forms::samples;
-use crate::support::observe::{processes, signal};
+use crate::support::observe::{comes_to_hold, eventually, processes, signal};
 use crate::support::served::Served;
 use crate::support::{KINET, claude_fixture, codex_fixture, direct_anthropic, direct_openai, ending};
 
@@ -42,18 +42,12 @@ async fn soak(target: Target) -> Result<()> {
 
     let plan = samples((0..10_u8, 1..9_usize), TURNS);
     soak.play(&plan[..WARM_UP_TURNS]).await?;
-    tokio::time::sleep(Duration::from_secs(1)).await;
+    eventually("the sessions are gone", || soak.held().is_ok_and(|held| held.is_at_rest())).await;
     let before = soak.held()?;
     soak.play(&plan[WARM_UP_TURNS..]).await?;
-    let mut after = soak.held()?;
     // The runtime keeps an idle thread for ten seconds.
-    for _ in 0..300 {
-        if after.is_within(&before) {
-            break;
-        }
-        tokio::time::sleep(Duration::from_millis(100)).await;
-        after = soak.held()?;
-    }
+    let settled = comes_to_hold(|| soak.held().is_ok_and(|held| held.is_within(&before))).await;
+    let after = soak.held()?;
 
     let count = |outcome| soak.outcomes.iter().filter(|seen| **seen == outcome).count();
     let [completed, cancelled, failed] = [Outcome::Completed, Outcome::Cancelled, Outcome::Failed].map(count);
@@ -62,7 +56,7 @@ async fn soak(target: Target) -> Result<()> {
         "{engine}: {completed} completed, {cancelled} cancelled, {failed} failed, {kills} kills\n{before:?}\n{after:?}"
     );
     println!("{story}");
-    assert!(after.is_within(&before), "{story}");
+    assert!(settled, "{story}");
     assert!(completed > TURNS / 3 && cancelled > 0 && kills > 0 && failed <= kills, "{story}");
     Ok(())
 }
@@ -159,9 +153,12 @@ impl Soak {
 }
 
 impl Held {
+    fn is_at_rest(&self) -> bool {
+        self.processes.is_empty() && self.temporary_files.is_empty()
+    }
+
     fn is_within(&self, before: &Self) -> bool {
-        self.processes.is_empty()
-            && self.temporary_files.is_empty()
+        self.is_at_rest()
             && self.stored_files <= before.stored_files
             && self.descriptors <= before.descriptors
             && self.threads <= before.threads

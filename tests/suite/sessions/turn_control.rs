@@ -3,20 +3,26 @@
 use anyhow::Result;
 use futures::StreamExt;
 use kinet::event::{Outcome, StopReason, check_grammar};
-use kinet::testing::{Rig, Scenario, Target};
+use kinet::testing::{Fixture, Rig, Scenario, Target};
 use kinet::{Access, AgentEvent, ErrorKind, Prompt};
 
-use crate::support::observe::{copies, error_kind, pick, read_until};
+use crate::support::observe::{UNTIL_GO, copies, error_kind, eventually, pick, read_until};
 use crate::support::{direct_anthropic, ending, on_targets, run_turn};
 
 on_targets!(a_steer_joins_the_running_turn);
 async fn a_steer_joins_the_running_turn(target: Target) -> Result<()> {
-    let rig = Rig::new(target, Scenario::new().shell("sleep 1")).await?;
+    let rig = Rig::new(target, Scenario::new().shell(UNTIL_GO)).await?;
     let session = rig.session().access(Access::Full).open().await?;
     let mut turn = session.turn("Go");
     let mut events = read_until(&mut turn, |event| matches!(event, AgentEvent::ToolStarted(_))).await;
-    let (steered, rest) = tokio::join!(session.handle().steer("CHANGE-COURSE"), turn.collect::<Vec<_>>());
-    steered?;
+    let release = async {
+        let is_read = |fixture: &Fixture| fixture.launches()[0].stdin.concat().contains("CHANGE-COURSE");
+        eventually("the CLI has the steer", || rig.fixture().is_none_or(is_read)).await;
+        rig.write("go", "")
+    };
+    let (steered, released, rest) =
+        tokio::join!(session.handle().steer("CHANGE-COURSE"), release, turn.collect::<Vec<_>>());
+    steered.and(released)?;
     events.extend(rest);
 
     check_grammar(&events)?;
@@ -42,13 +48,15 @@ async fn queued_turns_run_in_order(target: Target) -> Result<()> {
     Ok(())
 }
 
-async fn endless(target: Target) -> Result<Rig> {
-    Ok(Rig::new(target, Scenario::new().shell("sleep 0.3").repeat()).await?)
+/// After `quick` steps the command never ends, so a CLI cannot run on while kinet is stopping it.
+async fn endless(target: Target, quick: usize) -> Result<Rig> {
+    let scenario = (0..quick).fold(Scenario::new(), |scenario, _| scenario.shell("true"));
+    Ok(Rig::new(target, scenario.shell(UNTIL_GO).repeat()).await?)
 }
 
 on_targets!(limits_on_steps_and_tokens_stop_an_endless_turn);
 async fn limits_on_steps_and_tokens_stop_an_endless_turn(target: Target) -> Result<()> {
-    let rig = endless(target).await?;
+    let rig = endless(target.clone(), 2).await?;
     let events = run_turn(&rig.session().access(Access::Full).max_steps(2).open().await?, "Go").await;
     assert_eq!(
         (error_kind(&events), ending(&events).stop_reason),
@@ -56,6 +64,7 @@ async fn limits_on_steps_and_tokens_stop_an_endless_turn(target: Target) -> Resu
     );
     assert!((2..=3).contains(&pick!(events, ToolStarted).len()));
 
+    let rig = endless(target, 3).await?;
     let events = run_turn(&rig.session().access(Access::Full).max_tokens(300).open().await?, "Go").await;
     assert_eq!(error_kind(&events), Some(ErrorKind::LimitReached));
     assert!((300..=520).contains(&ending(&events).usage.as_ref().unwrap().total_tokens()));
@@ -64,7 +73,7 @@ async fn limits_on_steps_and_tokens_stop_an_endless_turn(target: Target) -> Resu
 
 on_targets!(a_limit_on_cost_holds_for_each_turn: claude_fixture, real_claude);
 async fn a_limit_on_cost_holds_for_each_turn(target: Target) -> Result<()> {
-    let rig = endless(target).await?;
+    let rig = endless(target, 20).await?;
     let session = rig.session().access(Access::Full).max_cost(0.002).open().await?;
     for _ in 0..2 {
         let events = run_turn(&session, "Go").await;
@@ -77,7 +86,7 @@ async fn a_limit_on_cost_holds_for_each_turn(target: Target) -> Result<()> {
 
 #[tokio::test]
 async fn a_limit_on_cost_is_refused_where_no_price_is_known() -> Result<()> {
-    let rig = endless(direct_anthropic()).await?;
+    let rig = endless(direct_anthropic(), 0).await?;
     let error = rig.session().max_cost(1.0).open().await.unwrap_err();
     assert!(error.kind == ErrorKind::Unsupported && error.message.contains("--max-cost"), "{error}");
     Ok(())

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use kinet::blocks::{PieceReport, PieceStatus};
-use kinet::testing::Rig;
+use kinet::testing::{Rig, Scenario};
 use kinet::{AgentEvent, ErrorKind, Event, Turn};
 
-use crate::support::ending;
+use crate::support::{direct_openai, ending, run_turn};
 
 /// The payloads of one kind of event: `pick!(events, Notice)`.
 macro_rules! pick {
@@ -90,13 +90,28 @@ pub fn processes(rig: &Rig) -> Vec<(i32, String)> {
 
 /// Waits until `holds`. The limit is generous, since it is there to end a failing test and not to time a passing one.
 pub async fn eventually(what: &str, holds: impl Fn() -> bool) {
+    assert!(comes_to_hold(holds).await, "never happened: {what}");
+}
+
+pub async fn comes_to_hold(holds: impl Fn() -> bool) -> bool {
     for _ in 0..1200 {
         if holds() {
-            return;
+            return true;
         }
         tokio::time::sleep(Duration::from_millis(25)).await;
     }
-    panic!("never happened: {what}");
+    false
+}
+
+/// A command that runs until the test writes the file `go` in the project.
+pub const UNTIL_GO: &str = "until [ -e go ]; do sleep 0.01; done";
+
+/// Waits until a new turn on a silent model has met this idle timeout. Any that was running before would have fired.
+pub async fn outlast_idle_timeout(limit: Duration) -> anyhow::Result<()> {
+    let rig = Rig::new(direct_openai(), Scenario::new().pause(Duration::from_secs(600))).await?;
+    let session = rig.session().idle_timeout(limit).open().await?;
+    assert_eq!(error_kind(&run_turn(&session, "Go").await), Some(ErrorKind::Timeout));
+    Ok(())
 }
 
 pub fn signal(id: Option<u32>, signal: rustix::process::Signal) -> anyhow::Result<()> {
