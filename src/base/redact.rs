@@ -1,5 +1,6 @@
 //! Keeping known keys out of events, errors and stored files.
 
+use std::error::Error as _;
 use std::fmt;
 
 use memchr::memmem::Finder;
@@ -58,7 +59,9 @@ impl Redactor {
 
     pub(crate) fn error(&self, mut error: Error) -> Error {
         self.text(&mut error.message);
-        error
+        let sources = std::iter::successors(error.source(), |&cause| cause.source());
+        let shows_secret = sources.map(|cause| format!("{cause} {cause:?}")).any(|text| self.finds_secret(&text));
+        if shows_secret { error.caused_by(REDACTED) } else { error }
     }
 
     /// Redacts every string in `item`.
@@ -108,6 +111,13 @@ impl Redactor {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_source_is_kept_unless_it_shows_a_key() {
+        let redactor = Redactor::default().knowing(["sk-test-12345"]);
+        let source = |text: &str| redactor.error(Error::invalid("no").caused_by(text)).source().unwrap().to_string();
+        assert_eq!([source("a bad frame"), source("found sk-test-12345")], ["a bad frame", REDACTED]);
+    }
 
     #[test]
     fn a_key_split_over_deltas_never_shows() {

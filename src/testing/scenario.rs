@@ -257,13 +257,14 @@ impl Scenario {
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         let text = files::read_text(path, MAX_FILE_BYTES)
-            .map_err(|cause| Error::invalid(format!("the scenario {} {cause}", path.display())))?;
-        Self::from_toml(&text).map_err(|error| Error::invalid(format!("{}: {error}", path.display())))
+            .map_err(|cause| Error::invalid(format!("the scenario {} {cause}", path.display())).caused_by(cause))?;
+        Self::from_toml(&text).map_err(|error| Error::invalid(format!("{}: {error}", path.display())).caused_by(error))
     }
 
     /// Parses the text of a scenario file.
     pub fn from_toml(text: &str) -> Result<Self, Error> {
-        let scenario: Self = toml::from_str(text).map_err(|error| Error::invalid(format!("bad scenario: {error}")))?;
+        let scenario: Self =
+            toml::from_str(text).map_err(|error| Error::invalid(format!("bad scenario: {error}")).caused_by(error))?;
         if scenario.version != VERSION {
             let found = scenario.version;
             return Err(Error::invalid(format!("scenario version {found} is unknown; this kinet reads {VERSION}")));

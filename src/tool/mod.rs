@@ -158,7 +158,7 @@ impl Image {
     pub fn load(path: impl AsRef<std::path::Path>) -> Result<Self, Error> {
         let name = path.as_ref().display().to_string();
         let bytes = files::read_bytes(path.as_ref(), Self::MAX_BYTES)
-            .map_err(|cause| Error::invalid(format!("the image {name} {cause}")))?;
+            .map_err(|cause| Error::invalid(format!("the image {name} {cause}")).caused_by(cause))?;
         Self::from_bytes(name, &bytes)
     }
 

@@ -18,16 +18,13 @@ mod guidance;
 mod streaming;
 mod tools;
 mod trial;
-
-use std::time::Duration;
+mod verdict;
 
 use super::Target;
-use crate::event::GrammarError;
-use crate::{Error, Event};
+use crate::Event;
 use trial::Trial;
-
-/// Long enough for a real CLI on a loaded machine.
-const TIME_LIMIT: Duration = Duration::from_secs(180);
+use verdict::TIME_LIMIT;
+pub use verdict::{Problem, Verdict};
 
 macro_rules! cases {
     ($($(#[$doc:meta])+ $case:ident => $module:ident::$check:ident,)+) => {
@@ -47,6 +44,14 @@ macro_rules! cases {
                 match self {
                     $(Self::$case => stringify!($check),)+
                 }
+            }
+
+            /// Runs the case in a [`Rig`](super::Rig) of its own.
+            pub async fn run(self, target: &Target) -> Result<Verdict, Failure> {
+                let mut trial = Trial::new(target.clone());
+                let checked = tokio::time::timeout(TIME_LIMIT, self.check(&mut trial)).await;
+                let events = trial.finish().await;
+                checked.unwrap_or(Err(Problem::TimedOut)).map_err(|problem| Failure { case: self, problem, events })
             }
 
             async fn check(self, trial: &mut Trial) -> Result<Verdict, Problem> {
@@ -95,26 +100,6 @@ cases! {
     TooLong => failures::too_long,
 }
 
-impl Case {
-    /// Runs the case in a [`Rig`](super::Rig) of its own.
-    pub async fn run(self, target: &Target) -> Result<Verdict, Failure> {
-        let mut trial = Trial::new(target.clone());
-        let checked = tokio::time::timeout(TIME_LIMIT, self.check(&mut trial)).await;
-        let events = trial.finish().await;
-        checked.unwrap_or(Err(Problem::TimedOut)).map_err(|problem| Failure { case: self, problem, events })
-    }
-}
-
-/// The result of a [`Case`] that did not fail.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Verdict {
-    /// The engine got it right.
-    Passed,
-    /// The engine does not claim the capability that the case needs.
-    NotClaimed,
-}
-
 /// A [`Case`] that the engine got wrong.
 #[derive(Debug, thiserror::Error)]
 #[error("{}: {problem}", case.name())]
@@ -126,30 +111,4 @@ pub struct Failure {
     pub problem: Problem,
     /// The events up to that point.
     pub events: Vec<Event>,
-}
-
-/// What was wrong in a [`Failure`].
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Problem {
-    /// The rig could not be made, or the session did not open.
-    #[error("cannot start: {0}")]
-    Setup(#[from] Error),
-    /// The events break the grammar.
-    #[error("bad grammar at {0}")]
-    Grammar(#[from] GrammarError),
-    /// An event, a file or the model's input is not as it should be.
-    #[error("{what}: expected {expected}, found {found}")]
-    #[non_exhaustive]
-    Mismatch {
-        /// What was compared.
-        what: String,
-        /// What it should be.
-        expected: String,
-        /// What it is.
-        found: String,
-    },
-    /// The case did not finish.
-    #[error("not finished after {} s", TIME_LIMIT.as_secs())]
-    TimedOut,
 }

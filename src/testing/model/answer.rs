@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use serde_json::Value;
-use uuid::Uuid;
 
-use super::calls;
+use super::calls::{self, ToolCall, unique_id};
 use super::request::ModelRequest;
 use crate::testing::{Reply, ReplyUsage, Step};
 
@@ -30,17 +29,6 @@ pub(super) enum Content {
     Text(String),
     Reasoning(String),
     Call(ToolCall),
-}
-
-pub(super) struct ToolCall {
-    pub namespace: Option<String>,
-    pub name: String,
-    pub input: Input,
-}
-
-pub(super) enum Input {
-    Json(Value),
-    Text(String),
 }
 
 pub(super) enum Ending {
@@ -179,40 +167,9 @@ impl Block {
         let words = |text: &str| text.split_inclusive(char::is_whitespace).map(str::to_owned).collect();
         match &self.content {
             Content::Text(text) | Content::Reasoning(text) => words(text),
-            Content::Call(call) => words(&call.input.to_text()),
+            Content::Call(call) => words(&call.input_text()),
         }
     }
-}
-
-impl ToolCall {
-    pub fn new(name: &str, input: Input) -> Self {
-        Self { namespace: None, name: name.to_owned(), input }
-    }
-
-    pub fn within(self, namespace: Option<&str>) -> Self {
-        Self { namespace: namespace.map(str::to_owned), ..self }
-    }
-}
-
-impl Input {
-    pub fn to_text(&self) -> String {
-        match self {
-            Self::Json(value) => value.to_string(),
-            Self::Text(text) => text.clone(),
-        }
-    }
-
-    pub fn to_value(&self) -> Value {
-        match self {
-            Self::Json(value) => value.clone(),
-            Self::Text(text) => text.as_str().into(),
-        }
-    }
-}
-
-/// Random, so that a session resumed against another scripted model never sees an id twice.
-pub(super) fn unique_id(prefix: &str) -> String {
-    format!("{prefix}_{}", Uuid::new_v4().simple())
 }
 
 /// An event whose name is repeated as the `type` of its data, as Messages and Responses both do.

@@ -84,7 +84,7 @@ fn whole_block(block: &Block) -> Value {
         Content::Text(text) => json!({ "type": "text", "text": text }),
         Content::Reasoning(text) => json!({ "type": "thinking", "thinking": text, "signature": signature(block) }),
         Content::Call(call) => {
-            json!({ "type": "tool_use", "id": block.id, "name": call.name, "input": call.input.to_value() })
+            json!({ "type": "tool_use", "id": block.id, "name": call.name, "input": call.input })
         }
     }
 }

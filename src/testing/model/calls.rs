@@ -4,10 +4,10 @@ use std::path::Path;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
+use uuid::Uuid;
 
-use super::answer::{Input, ToolCall, unique_id};
-use super::request::{Api, ModelRequest, Role};
-use super::wire::OfferedTool;
+use super::request::{Api, ModelRequest};
+use super::wire::{OfferedTool, Role};
 use crate::testing::Call;
 
 const CLAUDE_CWD_LABEL: &str = "Primary working directory: ";
@@ -15,6 +15,30 @@ const CODEX_AGENT_NAMESPACE: &str = "multi_agent_v1";
 /// Codex hands back a command that is still running after this long. It is the most that it accepts.
 const CODEX_YIELD_MS: u64 = 30_000;
 const CODEX_WAIT_MS: u64 = 600_000;
+
+pub(super) struct ToolCall {
+    pub namespace: Option<String>,
+    pub name: String,
+    pub input: Value,
+    /// Whether the tool takes plain text in place of JSON arguments.
+    pub is_freeform: bool,
+}
+
+impl ToolCall {
+    fn within(self, namespace: Option<&str>) -> Self {
+        Self { namespace: namespace.map(str::to_owned), ..self }
+    }
+
+    /// The input as it is streamed.
+    pub fn input_text(&self) -> String {
+        self.input.as_str().filter(|_| self.is_freeform).map_or_else(|| self.input.to_string(), str::to_owned)
+    }
+}
+
+/// Random, so that a session resumed against another scripted model never sees an id twice.
+pub(super) fn unique_id(prefix: &str) -> String {
+    format!("{prefix}_{}", Uuid::new_v4().simple())
+}
 
 pub(super) fn translate(call: &Call, request: &ModelRequest) -> Vec<ToolCall> {
     if offered(request, "Bash").or_else(|| offered(request, "Read")).is_some() {
@@ -43,7 +67,7 @@ pub(super) fn wait_for_agent(request: &ModelRequest, from_latest: usize) -> Opti
     let results = request.messages().iter().rev().filter(|message| message.role == Role::ToolResult);
     let spawned = results.filter_map(|result| serde_json::from_str::<Spawned>(&result.text).ok()).nth(from_latest)?;
     let input = json!({ "targets": [spawned.agent_id], "timeout_ms": CODEX_WAIT_MS });
-    Some(ToolCall::new("wait_agent", Input::Json(input)).within(Some(CODEX_AGENT_NAMESPACE)))
+    Some(function("wait_agent", input).within(Some(CODEX_AGENT_NAMESPACE)))
 }
 
 fn direct(call: &Call, request: &ModelRequest) -> ToolCall {
@@ -94,8 +118,7 @@ fn claude_tool<'a>(request: &'a ModelRequest, text: &'a str, name: &str) -> Opti
 
 fn codex(call: &Call, request: &ModelRequest) -> ToolCall {
     let shell = |command: &str| function("exec_command", json!({ "cmd": command, "yield_time_ms": CODEX_YIELD_MS }));
-    let patch =
-        |hunk: String| ToolCall::new("apply_patch", Input::Text(format!("*** Begin Patch\n{hunk}*** End Patch\n")));
+    let patch = |hunk: String| freeform("apply_patch", format!("*** Begin Patch\n{hunk}*** End Patch\n"));
     let plain = match call {
         Call::Read { path } => shell(&shell_words::join(["cat", path])),
         Call::Write { path, content } => patch(format!("*** Add File: {path}\n{}", marked('+', content))),
@@ -135,8 +158,8 @@ fn is_code_mode(request: &ModelRequest) -> bool {
 
 fn as_script(call: &ToolCall) -> ToolCall {
     let name = call.namespace.iter().chain([&call.name]).map(String::as_str).collect::<Vec<_>>().join("__");
-    let (name, input) = (Value::from(name), call.input.to_value());
-    ToolCall::new("exec", Input::Text(format!("text(await tools[{name}]({input}));")))
+    let (name, input) = (Value::from(name), &call.input);
+    freeform("exec", format!("text(await tools[{name}]({input}));"))
 }
 
 fn offered<'a>(request: &'a ModelRequest, name: &str) -> Option<&'a OfferedTool> {
@@ -152,13 +175,16 @@ fn is_mcp_name_of(full: &str, name: &str) -> bool {
 }
 
 fn call_of(tool: &OfferedTool, input: &Value) -> ToolCall {
-    let text = input.as_str().filter(|_| tool.freeform);
-    let input = text.map_or_else(|| Input::Json(input.clone()), |text| Input::Text(text.to_owned()));
-    ToolCall::new(&tool.name, input).within(tool.namespace.as_deref())
+    let is_freeform = tool.freeform && input.is_string();
+    ToolCall { namespace: tool.namespace.clone(), name: tool.name.clone(), input: input.clone(), is_freeform }
 }
 
 fn function(name: &str, input: Value) -> ToolCall {
-    ToolCall::new(name, Input::Json(input))
+    ToolCall { namespace: None, name: name.to_owned(), input, is_freeform: false }
+}
+
+fn freeform(name: &str, text: String) -> ToolCall {
+    ToolCall { is_freeform: true, ..function(name, text.into()) }
 }
 
 fn pending(text_key: &str, steps: &[String]) -> Vec<Value> {

@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::answer::{Answer, Block, Content, Encoding, Ending, Failure, ToolCall};
+use super::answer::{Answer, Block, Content, Encoding, Ending, Failure};
+use super::calls::ToolCall;
 
 pub(super) struct ChatCompletions;
 
@@ -51,7 +52,7 @@ impl Encoding for ChatCompletions {
             match &block.content {
                 Content::Text(part) => text.push_str(part),
                 Content::Reasoning(part) => reasoning.push_str(part),
-                Content::Call(call) => calls.push(tool_call(block, call, &call.input.to_text())),
+                Content::Call(call) => calls.push(tool_call(block, call, &call.input_text())),
             }
         }
         let message = json!({

@@ -3,14 +3,13 @@
 use std::fs;
 use std::path::Path;
 
-use super::ScriptedModel;
 use crate::Error;
 use crate::testing::Cli;
 
 const CODEX_KEY_VARIABLE: &str = "SCRIPTED_MODEL_KEY";
 const CODEX_CONFIG_MARK: &str = "# Written by kinet for the scripted model.";
 
-pub(super) fn connect(cli: Cli, url: &str, home: &Path) -> Result<Vec<(String, String)>, Error> {
+pub(super) fn connect(cli: Cli, url: &str, key: &str, home: &Path) -> Result<Vec<(String, String)>, Error> {
     let mut variables = vec![variable("HOME", utf8(home)?)];
     match cli {
         Cli::Claude => {
@@ -18,7 +17,7 @@ pub(super) fn connect(cli: Cli, url: &str, home: &Path) -> Result<Vec<(String, S
             create_folder(&temporary)?;
             variables.extend([
                 variable("ANTHROPIC_BASE_URL", url),
-                variable("ANTHROPIC_API_KEY", ScriptedModel::KEY),
+                variable("ANTHROPIC_API_KEY", key),
                 variable("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
                 variable("CLAUDE_CODE_TMPDIR", utf8(&temporary)?),
             ]);
@@ -27,8 +26,7 @@ pub(super) fn connect(cli: Cli, url: &str, home: &Path) -> Result<Vec<(String, S
             let codex_home = home.join(".codex");
             create_folder(&codex_home)?;
             write_codex_config(&codex_home.join("config.toml"), url)?;
-            variables
-                .extend([variable("CODEX_HOME", utf8(&codex_home)?), variable(CODEX_KEY_VARIABLE, ScriptedModel::KEY)]);
+            variables.extend([variable("CODEX_HOME", utf8(&codex_home)?), variable(CODEX_KEY_VARIABLE, key)]);
         }
     }
     Ok(variables)

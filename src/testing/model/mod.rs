@@ -13,16 +13,17 @@ mod wire;
 
 use std::net::Ipv4Addr;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 
 use tokio::net::TcpListener;
-use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::sync::DropGuard;
 
-pub use request::{Api, Message, ModelRequest, Purpose, Role};
+pub use request::{Api, ModelRequest, Purpose};
+pub use wire::{Message, Role};
 
 use super::{Cli, Scenario};
 use crate::{Error, ErrorKind};
-use script::Script;
+use server::Shared;
 
 /// Plays a [`Scenario`] on loopback as Anthropic Messages, OpenAI Responses and chat completions. Stops when dropped.
 ///
@@ -35,32 +36,16 @@ pub struct ScriptedModel {
     _stop: DropGuard,
 }
 
-#[derive(Debug, Default)]
-struct Shared {
-    state: Mutex<State>,
-    stopped: CancellationToken,
-}
-
-#[derive(Debug, Default)]
-struct State {
-    script: Script,
-    requests: Vec<ModelRequest>,
-}
-
-impl Shared {
-    fn state(&self) -> MutexGuard<'_, State> {
-        crate::base::lock(&self.state)
-    }
-}
-
 impl ScriptedModel {
     /// The dummy key that the kit gives to clients.
     pub const KEY: &str = "scripted-model-key";
 
     /// Starts serving on a free port.
     pub async fn start(scenario: Scenario) -> Result<Self, Error> {
-        let cannot_listen =
-            |cause| Error::new(ErrorKind::Network, format!("the scripted model cannot listen on loopback: {cause}"));
+        let cannot_listen = |cause: std::io::Error| {
+            Error::new(ErrorKind::Network, format!("the scripted model cannot listen on loopback: {cause}"))
+                .caused_by(cause)
+        };
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.map_err(cannot_listen)?;
         let url = format!("http://{}", listener.local_addr().map_err(cannot_listen)?);
         let shared = Arc::new(Shared::default());
@@ -108,6 +93,6 @@ impl ScriptedModel {
     /// Writes the CLI's settings into `home`, which must be a scratch folder, and returns the environment variables to
     /// start it with. Add only `PATH` to them.
     pub fn connect(&self, cli: Cli, home: &Path) -> Result<Vec<(String, String)>, Error> {
-        connect::connect(cli, &self.url, home)
+        connect::connect(cli, &self.url, Self::KEY, home)
     }
 }

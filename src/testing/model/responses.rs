@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::answer::{Answer, Block, Content, Encoding, Ending, Failure, Input, named_event};
+use super::answer::{Answer, Block, Content, Encoding, Ending, Failure, named_event};
 use super::chat::openai_error;
 
 pub(super) struct Responses;
@@ -30,10 +30,8 @@ impl Encoding for Responses {
                 frames.push(event("response.reasoning_summary_part.added", part));
                 ("response.reasoning_summary_text.delta", json!({ "summary_index": 0 }))
             }
-            Content::Call(call) => match call.input {
-                Input::Json(_) => ("response.function_call_arguments.delta", json!({})),
-                Input::Text(_) => ("response.custom_tool_call_input.delta", json!({})),
-            },
+            Content::Call(call) if call.is_freeform => ("response.custom_tool_call_input.delta", json!({})),
+            Content::Call(_) => ("response.function_call_arguments.delta", json!({})),
         };
         frames.extend(block.deltas().into_iter().map(|text| {
             let mut data = position.clone();
@@ -103,10 +101,8 @@ fn item(answer: &Answer, block: &Block, text: Option<&str>) -> Value {
         }
         Content::Reasoning(_) => json!({ "type": "reasoning", "id": block.id, "summary": parts(summary_text) }),
         Content::Call(call) => {
-            let (kind, field) = match call.input {
-                Input::Json(_) => ("function_call", "arguments"),
-                Input::Text(_) => ("custom_tool_call", "input"),
-            };
+            let (kind, field) =
+                if call.is_freeform { ("custom_tool_call", "input") } else { ("function_call", "arguments") };
             json!({
                 "type": kind, "id": block.id, "call_id": block.id, "namespace": call.namespace, "name": call.name,
                 field: text.unwrap_or_default(),

@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 
 use super::answer::Answer;
 use super::calls;
-use super::request::{Api, ModelRequest, Purpose, Role, is_directs_summary};
+use super::request::{Api, ModelRequest, Purpose, is_directs_summary};
+use super::wire::Role;
 use crate::testing::{Call, Reply, Scenario, Step};
 
 /// Claude Code asks a second time if the tags are missing.

@@ -1,7 +1,7 @@
 //! The HTTP side of the scripted model.
 
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use axum::body::{Body, Bytes};
@@ -16,19 +16,39 @@ use futures::{StreamExt, stream};
 use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
 
-use super::Shared;
 use super::answer::{Answer, Beat, Encoding, Ending, Failure};
 use super::anthropic::Messages;
 use super::chat::ChatCompletions;
 use super::request::{Api, ModelRequest, Purpose};
 use super::responses::Responses;
+use super::script::Script;
+use crate::base::error::Logged;
 
 const MAX_BODY_BYTES: usize = 256 << 20;
 /// Lets the frames before a disconnect reach the client; the server discards what it has not flushed.
 const FLUSH_TIME: Duration = Duration::from_millis(50);
 
-pub(super) async fn serve(listener: TcpListener, shared: Arc<Shared>) -> io::Result<()> {
+#[derive(Debug, Default)]
+pub(super) struct Shared {
+    state: Mutex<Progress>,
+    pub stopped: CancellationToken,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Progress {
+    pub script: Script,
+    pub requests: Vec<ModelRequest>,
+}
+
+impl Shared {
+    pub fn state(&self) -> MutexGuard<'_, Progress> {
+        crate::base::lock(&self.state)
+    }
+}
+
+pub(super) async fn serve(listener: TcpListener, shared: Arc<Shared>) {
     let stopped = shared.stopped.clone().cancelled_owned();
     let route = |api| post(move |State(shared), uri, headers, body| handle(api, shared, uri, headers, body));
     let router = Router::new()
@@ -38,11 +58,8 @@ pub(super) async fn serve(listener: TcpListener, shared: Arc<Shared>) -> io::Res
         .route("/v1/chat/completions", route(Api::ChatCompletions))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .with_state(shared);
-    let listener = listener.tap_io(|connection| {
-        // Failing to set it costs only latency.
-        let _ = connection.set_nodelay(true);
-    });
-    axum::serve(listener, router).with_graceful_shutdown(stopped).await
+    let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true).or_log("set TCP_NODELAY"));
+    axum::serve(listener, router).with_graceful_shutdown(stopped).await.or_log("serve the scripted model");
 }
 
 async fn handle(api: Api, shared: Arc<Shared>, uri: Uri, headers: HeaderMap, body: Bytes) -> Response {

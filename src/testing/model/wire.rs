@@ -3,7 +3,33 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::request::{Message, Role};
+/// Where a [`Message`] comes from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Role {
+    /// The system prompt, or a system or developer message.
+    System,
+    /// The user, or the engine in the user's place.
+    User,
+    /// The model's earlier text.
+    Assistant,
+    /// The model's earlier reasoning.
+    Reasoning,
+    /// The model's earlier tool call: its name, a space, and its input.
+    ToolCall,
+    /// What a tool returned.
+    ToolResult,
+}
+
+/// A run of text in a request.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Message {
+    /// Where it comes from.
+    pub role: Role,
+    /// Its text parts, joined by newlines.
+    pub text: String,
+}
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]

@@ -16,7 +16,9 @@ use crate::tool::{Image, ToolSpec};
 #[async_trait]
 pub(super) trait Action: Send + Sync {
     /// Adds what a person needs to see: the command or the paths.
-    fn describe(&self, started: ToolStarted, workspace: &Workspace) -> ToolStarted;
+    fn describe(&self, started: ToolStarted, _: &Workspace) -> ToolStarted {
+        started
+    }
 
     /// False for a call that reports itself with an event of its own.
     fn has_tool_events(&self) -> bool {

@@ -4,9 +4,7 @@ use async_trait::async_trait;
 use serde_json::Value;
 
 use super::action::{Action, Context, Failure, Output, Parser};
-use super::workspace::Workspace;
 use crate::engine::host_tools::HostTool;
-use crate::event::ToolStarted;
 use crate::tool::ToolSpec;
 
 struct Hosted {
@@ -20,10 +18,6 @@ pub(super) fn tool(tool: HostTool) -> (ToolSpec, Parser) {
 
 #[async_trait]
 impl Action for Hosted {
-    fn describe(&self, started: ToolStarted, _: &Workspace) -> ToolStarted {
-        started
-    }
-
     async fn run(self: Box<Self>, context: &Context<'_>) -> Result<Output, Failure> {
         let result = self.tool.call(self.input, context.started, context.io).await?;
         Ok(Output { text: result.text, images: result.images, changes: result.changes, ..Output::default() })

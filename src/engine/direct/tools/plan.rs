@@ -5,8 +5,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::action::{Action, Context, Failure, Output, arguments};
-use super::workspace::Workspace;
-use crate::event::{AgentEvent, Plan, PlanStatus, PlanStep, ToolStarted};
+use crate::event::{AgentEvent, Plan, PlanStatus, PlanStep};
 use crate::tool::ToolSpec;
 
 pub(super) fn spec() -> ToolSpec {
@@ -23,10 +22,6 @@ pub(super) struct SetPlan {
 
 #[async_trait]
 impl Action for SetPlan {
-    fn describe(&self, started: ToolStarted, _: &Workspace) -> ToolStarted {
-        started
-    }
-
     fn has_tool_events(&self) -> bool {
         false
     }

@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 
+use crate::base::lock;
 use crate::base::text::fingerprint;
 
 /// Fingerprints by resolved path. Clones share them.
@@ -13,15 +14,11 @@ pub(super) struct Seen(Arc<Mutex<HashMap<PathBuf, String>>>);
 impl Seen {
     pub(super) fn note(&self, resolved: PathBuf, bytes: &[u8]) {
         let print = fingerprint(bytes);
-        self.files().insert(resolved, print);
+        lock(&self.0).insert(resolved, print);
     }
 
     /// Whether the model knows the file with other contents than `bytes`.
     pub(super) fn is_outdated(&self, resolved: &Path, bytes: &[u8]) -> bool {
-        self.files().get(resolved).is_some_and(|print| *print != fingerprint(bytes))
-    }
-
-    fn files(&self) -> MutexGuard<'_, HashMap<PathBuf, String>> {
-        crate::base::lock(&self.0)
+        lock(&self.0).get(resolved).is_some_and(|print| *print != fingerprint(bytes))
     }
 }
