@@ -6,8 +6,10 @@ use std::path::{Path, PathBuf};
 
 use tokio::process::Command;
 
+use crate::base::error::Logged;
 use crate::base::secrets;
 use crate::engine::manifest::Manifest;
+use crate::process::off_runtime;
 use crate::{Environment, Error, ErrorKind};
 
 const HOME_FOLDERS: [&str; 10] = [
@@ -41,13 +43,20 @@ pub(crate) struct Executable {
 
 impl Executable {
     /// A command with the environment and the manifest's arguments set, or `not_installed` with what was tried.
-    pub(crate) fn command(&self, cwd: &Path) -> Result<Command, Error> {
-        let mut command = self.bare_command(cwd)?;
+    pub(crate) async fn command(&self, cwd: &Path) -> Result<Command, Error> {
+        let (executable, cwd) = (self.clone(), cwd.to_owned());
+        let mut command = off_runtime(move || executable.bare_command(&cwd)).await?;
         command.args(&self.manifest.args);
         Ok(command)
     }
 
-    /// [`command`](Self::command) without the manifest's arguments.
+    /// [`locate`](Self::locate), for the runtime's threads.
+    pub(crate) async fn path(&self) -> Result<PathBuf, Error> {
+        let executable = self.clone();
+        off_runtime(move || executable.locate()).await
+    }
+
+    /// [`command`](Self::command) without the manifest's arguments. It blocks.
     pub(crate) fn bare_command(&self, cwd: &Path) -> Result<Command, Error> {
         let program = self.locate()?;
         let mut command = Command::new(&program);
@@ -96,7 +105,7 @@ impl Executable {
             Error::new(ErrorKind::NotInstalled, message)
         })?;
         let folders = self.path_folders().into_iter().chain(found.parent().map(Path::to_owned));
-        Ok(std::env::join_paths(folders).ok())
+        Ok(std::env::join_paths(folders).or_log("add an interpreter to PATH"))
     }
 
     /// Relative entries are left out, so that a repository cannot supply the engine.

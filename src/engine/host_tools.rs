@@ -11,8 +11,9 @@ use crate::event::{Access, ApprovalRequested, ToolCompleted, ToolStarted, ToolSt
 use crate::tool::{Tool, ToolContext, ToolResult, ToolSpec};
 
 /// A host tool, bound to a session.
-#[derive(Clone)]
-pub(crate) struct HostTool {
+#[derive(Debug, Clone)]
+pub struct HostTool {
+    /// What to tell the model of it.
     pub spec: ToolSpec,
     tool: Arc<dyn Tool>,
     context: ToolContext,
@@ -31,7 +32,8 @@ impl From<String> for CallFailure {
 }
 
 impl HostTool {
-    pub(crate) fn all(setup: &Setup) -> Vec<Self> {
+    /// Each of the tools in `setup`.
+    pub fn all(setup: &Setup) -> Vec<Self> {
         let context = ToolContext { cwd: setup.cwd.clone(), access: setup.access };
         setup
             .tools
@@ -40,18 +42,19 @@ impl HostTool {
             .collect()
     }
 
-    pub(crate) fn find<'a>(tools: &'a [Self], name: &str) -> Option<&'a Self> {
+    /// The one called `name`.
+    pub fn find<'a>(tools: &'a [Self], name: &str) -> Option<&'a Self> {
         tools.iter().find(|tool| tool.spec.name == name)
     }
 
     /// The start of a call, under the tool's own name whatever a CLI calls it.
-    pub(crate) fn started(&self, id: String, input: Value) -> ToolStarted {
+    pub fn started(&self, id: String, input: Value) -> ToolStarted {
         ToolStarted { input, ..ToolStarted::new(id, &self.spec.name, self.spec.kind) }
     }
 
     /// Runs a call that a CLI asked for, and reports its end, of which the CLI would tell less. The runner keeps the
     /// first start and the first end of a call. The error is in words for the model.
-    pub(crate) async fn serve(self, id: String, input: Value, io: TurnIo) -> Result<ToolResult, String> {
+    pub(crate) async fn call_and_report(self, id: String, input: Value, io: TurnIo) -> Result<ToolResult, String> {
         let started = self.started(id, input.clone());
         io.emit(started.clone()).await;
         let (status, result) = match self.call(input, &started, &io).await {

@@ -1,4 +1,15 @@
+use serde::Serialize;
 use serde::de::DeserializeOwned;
+
+use crate::base::error::Logged;
+
+/// Appends a frame to `buffer` as one line of JSON.
+pub(crate) fn write_frame(frame: &impl Serialize, buffer: &mut Vec<u8>) {
+    if let Some(json) = serde_json::to_vec(frame).or_log("write a frame") {
+        buffer.extend(json);
+        buffer.push(b'\n');
+    }
+}
 
 /// Parses one JSON frame. Bytes that are not UTF-8 and halves of surrogate pairs become U+FFFD, so the rest is kept.
 pub(crate) fn parse_frame<T: DeserializeOwned>(line: &[u8]) -> Result<T, serde_json::Error> {

@@ -1,17 +1,22 @@
 //! Child processes: talking to them in lines, and leaving none behind.
 
+mod blocking;
 mod frame;
 mod lines;
+mod members;
 mod pipe;
+pub mod rpc;
 #[cfg(feature = "direct")]
 mod sandbox;
 #[cfg(feature = "direct")]
 mod scratch;
 mod tree;
 
-pub(crate) use frame::parse_frame;
+pub(crate) use blocking::off_runtime;
+pub(crate) use frame::{parse_frame, write_frame};
 pub(crate) use lines::{Line, LineSplitter};
-pub(crate) use pipe::{Output, Process, scratch_file};
+pub(crate) use pipe::Output;
+pub use pipe::{Process, ScratchFiles};
 #[cfg(feature = "direct")]
 pub(crate) use sandbox::Sandbox;
 #[cfg(feature = "direct")]

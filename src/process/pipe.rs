@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::StreamExt;
+use rustix::process::Signal;
 use serde::Serialize;
 use tempfile::TempPath;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -21,7 +22,9 @@ use tokio::task::JoinHandle;
 use tokio::time::{Sleep, sleep, timeout};
 use tokio_process_stream::{Item, ProcessChunkStream};
 
-use super::{Line, LineSplitter, Tree};
+use super::blocking::{DropOffRuntime, off_runtime};
+use super::{Line, LineSplitter, Tree, write_frame};
+use crate::base::error::Logged;
 use crate::event::Notice;
 use crate::{Error, ErrorKind};
 
@@ -43,12 +46,15 @@ pub(crate) enum Output {
     Exited(Error),
 }
 
-/// A running child. Dropping it kills the child and all that it started.
-pub(crate) struct Process {
-    // Declared first, so that the tree is killed while parentage is intact.
+/// A running child, with bounded output. Dropping it kills the child and all that it started, and so does the death of
+/// this process.
+pub struct Process {
+    // Declared first, so that the tree is frozen before the child sees the end of its input.
     tree: Tree,
     program: PathBuf,
+    folder: Option<PathBuf>,
     stdout: ProcessChunkStream,
+    put_back: VecDeque<Vec<u8>>,
     lines: LineSplitter,
     input: Option<mpsc::UnboundedSender<Vec<u8>>>,
     stderr_tail: Arc<Mutex<VecDeque<u8>>>,
@@ -57,23 +63,36 @@ pub(crate) struct Process {
     status: Option<io::Result<ExitStatus>>,
     drain: Option<Pin<Box<Sleep>>>,
     drained: bool,
-    _scratch: Vec<TempPath>,
+    scratch: DropOffRuntime<ScratchFiles>,
+}
+
+/// Private files for a child to read, such as those whose text must not show among its arguments.
+#[derive(Debug, Default)]
+pub struct ScratchFiles(Vec<TempPath>);
+
+impl ScratchFiles {
+    /// Writes a file that holds `text`, and gives its path.
+    pub async fn add(&mut self, text: String) -> Result<PathBuf, Error> {
+        let written = off_runtime(move || {
+            let mut file = tempfile::Builder::new().prefix("kinet-").tempfile()?;
+            file.write_all(text.as_bytes()).map(|()| file.into_temp_path())
+        });
+        let file = written.await.map_err(|cause| Error::storage("write a file in", &std::env::temp_dir(), &cause))?;
+        let path = file.to_path_buf();
+        self.0.push(file);
+        Ok(path)
+    }
 }
 
 impl Process {
     /// Starts `command`. The `scratch` files are removed when it ends.
-    pub(crate) fn spawn(mut command: Command, scratch: Vec<TempPath>) -> Result<Self, Error> {
+    pub fn spawn(mut command: Command, scratch: ScratchFiles) -> Result<Self, Error> {
         let program = PathBuf::from(command.as_std().get_program());
+        let folder = command.as_std().get_current_dir().map(Path::to_owned);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let scratch_paths: Vec<&Path> = scratch.iter().map(AsRef::as_ref).collect();
-        let (mut child, tree) = Tree::spawn(&mut command, &scratch_paths).map_err(|cause| {
-            let kind = match cause.kind() {
-                io::ErrorKind::ArgumentListTooLong => ErrorKind::InputTooLarge,
-                io::ErrorKind::InvalidInput => ErrorKind::InvalidRequest,
-                _ => ErrorKind::NotInstalled,
-            };
-            Error::new(kind, format!("cannot start {}: {cause}. Check that it runs by itself.", program.display()))
-        })?;
+        let scratch_paths: Vec<&Path> = scratch.0.iter().map(AsRef::as_ref).collect();
+        let (mut child, tree) = Tree::spawn(&mut command, &scratch_paths)
+            .map_err(|cause| cannot_start(&program, folder.as_deref(), &cause).caused_by(cause))?;
         // Stdin and stderr each get a task, so that neither a flood nor a child that does not read can stall stdout.
         let (input, queued) = mpsc::unbounded_channel();
         let stderr_tail = Arc::default();
@@ -86,19 +105,49 @@ impl Process {
             status: None,
             drain: None,
             drained: false,
-            _scratch: scratch,
+            scratch: DropOffRuntime(Some(scratch)),
+            put_back: VecDeque::new(),
+            folder,
             tree,
             program,
             stderr_tail,
         })
     }
 
-    /// Queues a frame for the child. If the child is gone, [`next`](Self::next) says so.
-    pub(crate) fn send(&self, frame: &impl Serialize) {
-        if let (Some(input), Ok(mut line)) = (&self.input, serde_json::to_vec(frame)) {
-            line.push(b'\n');
-            let _ = input.send(line);
+    /// Queues a frame for the child, as a line of JSON. If the child is gone, reading says so.
+    pub fn send(&self, frame: &impl Serialize) {
+        let mut line = Vec::new();
+        write_frame(frame, &mut line);
+        self.send_bytes(line);
+    }
+
+    /// Queues `bytes` as they are.
+    pub fn send_bytes(&self, bytes: Vec<u8>) {
+        if let Some(input) = &self.input {
+            let _ = input.send(bytes);
         }
+    }
+
+    /// Ends the child's input, after what is queued.
+    pub fn end_input(&mut self) {
+        self.input = None;
+    }
+
+    /// The next line that is neither empty nor over 64 MiB. If the child is gone, the error is `engine_exited`, with its
+    /// path, its status and the end of its stderr. Safe to use in `select!`.
+    pub async fn next_line(&mut self) -> Result<Vec<u8>, Error> {
+        loop {
+            match self.next().await {
+                Output::Line(line) => return Ok(line.into()),
+                Output::Skipped(notice) => tracing::warn!("{}", notice.message),
+                Output::Exited(error) => return Err(error),
+            }
+        }
+    }
+
+    /// Has `lines` read again, before any others.
+    pub fn put_back(&mut self, lines: Vec<Vec<u8>>) {
+        lines.into_iter().rev().for_each(|line| self.put_back.push_front(line));
     }
 
     /// The next line, or the child's end. Safe to use in `select!`.
@@ -117,6 +166,9 @@ impl Process {
 
     /// The next line, if it has been read already.
     pub(crate) fn buffered(&mut self) -> Option<Output> {
+        if let Some(line) = self.put_back.pop_front() {
+            return Some(Output::Line(line.into()));
+        }
         loop {
             match self.lines.next_line().or_else(|| self.drained.then(|| self.lines.finish()).flatten())? {
                 Line::Whole(line) if line.is_empty() => {}
@@ -130,20 +182,13 @@ impl Process {
         }
     }
 
-    /// Queues `bytes` as they are, and then the end of the child's input.
-    pub(crate) fn send_last(&mut self, bytes: Vec<u8>) {
-        if let Some(input) = self.input.take() {
-            let _ = input.send(bytes);
-        }
-    }
-
-    /// In place of [`next`](Self::next): output as it arrives, until the child ends. Safe to use in `select!`.
-    pub(crate) async fn next_chunk(&mut self) -> Option<Bytes> {
-        poll_fn(|context| self.poll_chunk(context)).await
+    /// In place of lines: output as it arrives, until the child ends. Safe to use in `select!`.
+    pub async fn next_chunk(&mut self) -> Option<Vec<u8>> {
+        poll_fn(|context| self.poll_chunk(context)).await.map(Vec::from)
     }
 
     /// Once the output has ended: `engine_exited`, unless the child's status was 0.
-    pub(crate) async fn success(&mut self) -> Result<(), Error> {
+    pub async fn success(&mut self) -> Result<(), Error> {
         match &self.status {
             Some(Ok(status)) if status.success() => Ok(()),
             _ => Err(self.exit_error().await),
@@ -151,31 +196,37 @@ impl Process {
     }
 
     /// Like [`close`](Self::close), for a child that the end of its input does not stop.
-    pub(crate) async fn stop(self) {
-        self.tree.terminate();
+    pub async fn stop(self) {
+        self.tree.members.signal_group(Signal::TERM);
         self.close().await;
     }
 
-    pub(crate) fn is_alive(&mut self) -> bool {
+    /// Whether the child runs, and its working folder is still there.
+    pub async fn is_usable(&mut self) -> bool {
         let is_running = self.stdout.child_mut().is_some_and(|child| matches!(child.try_wait(), Ok(None)));
-        is_running && !self.tree.leader_is_exiting()
+        let (members, folder) = (self.tree.members.clone(), self.folder.clone());
+        is_running && off_runtime(move || !members.leader_is_exiting() && folder.is_none_or(|it| it.is_dir())).await
     }
 
     /// Finishes what a CLI's interrupt began: it misses whatever a command has detached from itself.
-    pub(crate) fn kill_commands_since(&self, moment: std::time::Instant) {
-        self.tree.kill_commands_since(moment);
+    pub(crate) async fn kill_commands_since(&mut self, moment: std::time::Instant) {
+        let members = self.tree.members.clone();
+        off_runtime(move || members.kill_commands_since(moment)).await;
     }
 
     /// Ends the child: by the end of its input, then by SIGTERM, and only then by force.
-    pub(crate) async fn close(mut self) {
-        self.input = None;
+    pub async fn close(mut self) {
+        self.end_input();
         if timeout(CLOSE_TIME, self.discard_until_exit()).await.is_err() {
-            self.tree.terminate();
+            self.tree.members.signal_group(Signal::TERM);
             if timeout(CLOSE_TIME, self.discard_until_exit()).await.is_err() {
-                self.tree.kill();
-                let _ = timeout(CLOSE_TIME, self.discard_until_exit()).await;
+                tracing::debug!(program = ?self.program, "killing a process that ignores SIGTERM");
             }
         }
+        self.tree.kill().await;
+        timeout(CLOSE_TIME, self.discard_until_exit()).await.or_log("see a killed process end");
+        let scratch = self.scratch.0.take();
+        off_runtime(|| drop(scratch)).await;
     }
 
     async fn discard_until_exit(&mut self) {
@@ -193,7 +244,7 @@ impl Process {
                 return Poll::Ready(Some(chunk));
             }
             Poll::Ready(Some(Item::Done(status))) => {
-                self.status = Some(status);
+                self.note_exit(status);
                 return Poll::Ready(None);
             }
             Poll::Ready(None) => return Poll::Ready(None),
@@ -201,15 +252,21 @@ impl Process {
         }
         // The stream ends only when its pipe closes, so the exit is watched apart from it.
         if let (None, Some(child)) = (&self.status, self.stdout.child_mut()) {
-            self.status = Some(ready!(pin!(child.wait()).poll(context)));
-            self.tree.kill();
+            let status = ready!(pin!(child.wait()).poll(context));
+            self.note_exit(status);
+            self.tree.begin_kill();
         }
         self.drain.get_or_insert_with(|| Box::pin(sleep(DRAIN_TIME))).as_mut().poll(context).map(|()| None)
     }
 
+    fn note_exit(&mut self, status: io::Result<ExitStatus>) {
+        tracing::debug!(program = ?self.program, ?status, "a process ended");
+        self.status = Some(status);
+    }
+
     async fn exit_error(&mut self) -> Error {
-        if !self.stderr_task.is_finished() {
-            let _ = timeout(DRAIN_TIME, &mut self.stderr_task).await;
+        if !self.stderr_task.is_finished() && timeout(DRAIN_TIME, &mut self.stderr_task).await.is_err() {
+            tracing::debug!("something still holds the stderr of a process that ended");
         }
         let status = match &self.status {
             Some(Ok(status)) => status.to_string(),
@@ -233,13 +290,23 @@ impl Drop for Process {
     }
 }
 
-/// A private file that holds `text`, for [`Process::spawn`].
-pub(crate) fn scratch_file(text: &str) -> Result<TempPath, Error> {
-    let write = || {
-        let mut file = tempfile::Builder::new().prefix("kinet-").tempfile()?;
-        file.write_all(text.as_bytes()).map(|()| file.into_temp_path())
+impl std::fmt::Debug for Process {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("Process").field("program", &self.program).finish_non_exhaustive()
+    }
+}
+
+fn cannot_start(program: &Path, folder: Option<&Path>, cause: &io::Error) -> Error {
+    // The system gives the same error for a missing folder as for a missing program.
+    if let Some(folder) = folder.filter(|folder| !folder.is_dir()).map(Path::display) {
+        return Error::invalid(format!("the working folder {folder} is gone. Restore it, or start a new session."));
+    }
+    let kind = match cause.kind() {
+        io::ErrorKind::ArgumentListTooLong => ErrorKind::InputTooLarge,
+        io::ErrorKind::InvalidInput => ErrorKind::InvalidRequest,
+        _ => ErrorKind::NotInstalled,
     };
-    write().map_err(|cause| Error::storage("write a file in", &std::env::temp_dir(), &cause))
+    Error::new(kind, format!("cannot start {}: {cause}. Check that it runs by itself.", program.display()))
 }
 
 async fn feed(stdin: Option<ChildStdin>, mut queued: mpsc::UnboundedReceiver<Vec<u8>>) {

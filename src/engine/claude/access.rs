@@ -7,7 +7,8 @@ use std::path::{Component, Path, PathBuf};
 use serde::Deserialize;
 
 use super::calls::{EDIT_TOOLS, QUESTION_TOOL, is_bookkeeping};
-use super::reading::only_reads;
+use super::read_only_commands::only_reads;
+use super::send::Ruling;
 use super::wire::Permission;
 use crate::engine::Setup;
 use crate::event::{Access, ToolKind, ToolStarted};
@@ -15,13 +16,6 @@ use crate::event::{Access, ToolKind, ToolStarted};
 const READ_ONLY: &str = "This session is read-only. It allows reading files, and plain reading commands such as cat, \
                          ls, grep, find and git log, without variables, redirections or a pattern that starts with `*`.";
 const OUTSIDE: &str = "The file is outside the workspace";
-
-/// What kinet says of a call before the CLI's own rules do.
-pub(super) enum Screening {
-    Pass,
-    Ask(&'static str),
-    Deny(&'static str),
-}
 
 /// What kinet says of a call that the CLI asks about.
 pub(super) enum Verdict {
@@ -36,11 +30,12 @@ pub(super) fn screened_tools(access: Access) -> String {
     if access == Access::ReadOnly { "*".to_owned() } else { EDIT_TOOLS.join("|") }
 }
 
-pub(super) fn screen(setup: &Setup, call: &ToolStarted) -> Screening {
+/// What kinet says of a call before the CLI's own rules do, and why. It looks at the disk.
+pub(super) fn screen(setup: &Setup, call: &ToolStarted) -> Option<(Ruling, &'static str)> {
     match setup.access {
-        Access::ReadOnly if !changes_nothing(call) => Screening::Deny(READ_ONLY),
-        Access::Workspace if !call.paths.iter().all(|path| is_inside(setup, path)) => Screening::Ask(OUTSIDE),
-        _ => Screening::Pass,
+        Access::ReadOnly if !changes_nothing(call) => Some((Ruling::Deny, READ_ONLY)),
+        Access::Workspace if !call.paths.iter().all(|path| is_inside(setup, path)) => Some((Ruling::Ask, OUTSIDE)),
+        _ => None,
     }
 }
 

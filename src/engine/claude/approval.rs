@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::calls::QUESTION_TOOL;
-use super::send;
+use super::send::Behavior;
 use super::wire::Permission;
 use crate::base::files::{ReadError, read_text};
 use crate::event::{Answer, ApprovalRequested, Change, ChangeKind, Question, ToolKind, ToolStarted};
@@ -50,10 +50,10 @@ pub(super) fn request(call: &ToolStarted, permission: &Permission) -> ApprovalRe
     request
 }
 
-/// The frame that answers the request `request_id`.
-pub(super) fn reply(request_id: &str, call: &ToolStarted, answer: &Answer) -> Value {
+/// The user's answer, in the CLI's terms.
+pub(super) fn behavior(call: &ToolStarted, answer: Answer) -> Behavior {
     if !answer.is_allowed() {
-        return send::deny(request_id, answer.message.as_deref().unwrap_or("The user did not allow this."));
+        return Behavior::Deny { message: answer.message.unwrap_or_else(|| "The user did not allow this.".to_owned()) };
     }
     let chosen = |question: Question| Some((question.text, answer.answers.get(&question.id)?.join(", ").into()));
     let answers: Map<String, Value> = questions(call).into_iter().filter_map(chosen).collect();
@@ -61,7 +61,7 @@ pub(super) fn reply(request_id: &str, call: &ToolStarted, answer: &Answer) -> Va
     if let Some(input) = input.as_object_mut().filter(|_| call.name == QUESTION_TOOL) {
         input.insert("answers".to_owned(), answers.into());
     }
-    send::allow(request_id, &input)
+    Behavior::Allow { updated_input: input }
 }
 
 fn questions(call: &ToolStarted) -> Vec<Question> {

@@ -1,73 +1,71 @@
 //! Keeps a process that fits the next turn, and relaunches when it does not.
 
-use std::time::Instant;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde_json::Value;
-use tokio::task::JoinHandle;
+use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::launch::{self, Fixed, Resume};
-use super::schema;
+use super::control::Control;
+use super::launch::{self, LaunchOptions, Resume};
 use super::state::{Head, State};
 use super::translate::Translator;
-use super::turn::{Driver, Ending, Live};
+use super::turn::Turn;
+use super::{schema, send};
+use crate::base::error::Logged;
 use crate::blocks::Blocks;
 use crate::engine::executable::Executable;
-use crate::engine::host_tools::HostTool;
+use crate::engine::kit::{HostTool, Process, SavedState, WarmProcess, drive};
 use crate::engine::{Conversation, Delivery, Finish, Setup, TurnInput, TurnIo};
 use crate::{Error, ErrorKind};
 
-/// A process, and what it was started with.
-type Launched = (Fixed, Live);
-
 pub(super) struct ClaudeConversation {
     executable: Executable,
-    setup: Setup,
+    setup: Arc<Setup>,
     state: State,
     /// Whether this conversation has taken a prompt since it was opened.
     has_spoken: bool,
-    live: Option<Launched>,
-    /// The first process, in a task that hands it the host's tools until the token asks for it back.
-    starting: Option<(CancellationToken, JoinHandle<Result<Launched, Error>>)>,
-    /// A process on its way out. It must have written its transcript before another resumes it.
-    closing: Option<JoinHandle<()>>,
+    warm: WarmProcess<Control>,
+    /// The first process, in a task that hands it the host's tools until `first_is_wanted`.
+    first: JoinSet<Result<(Process, Control), Error>>,
+    first_is_wanted: CancellationToken,
     head: Head,
 }
 
 impl ClaudeConversation {
     /// Starts the CLI without waiting for it.
-    pub fn open(executable: Executable, mut setup: Setup) -> Result<Self, Error> {
+    pub async fn open(executable: Executable, mut setup: Setup) -> Result<Self, Error> {
         let blocks = std::mem::take(&mut setup.blocks);
-        let state = setup.state.take().map_or_else(|| Ok(State::new(&blocks)), |saved| State::load(&saved))?;
-        let (live, starting, closing, head) = Default::default();
-        let mut conversation = Self { executable, setup, state, has_spoken: false, live, starting, closing, head };
-        let fixed = conversation.fixed(&blocks, conversation.setup.schema.as_ref());
-        let (fixed, mut live) = conversation.launch(fixed)?;
-        let wanted = CancellationToken::new();
-        let until_wanted = wanted.clone();
-        let task = tokio::spawn(async move {
-            until_wanted.run_until_cancelled(live.hand_over_tools()).await.transpose()?;
-            Ok((fixed, live))
+        let state = setup.state.take().map_or_else(|| Ok(State::new(&blocks)), State::load)?;
+        let (setup, (has_spoken, warm, first, first_is_wanted, head)) = (Arc::new(setup), Default::default());
+        let mut conversation = Self { executable, setup, state, has_spoken, warm, first, first_is_wanted, head };
+        let options = conversation.launch_options(&blocks, conversation.setup.schema.as_ref());
+        let (mut process, mut control) = conversation.launch(options).await?;
+        let wanted = conversation.first_is_wanted.clone();
+        conversation.first.spawn(async move {
+            wanted.run_until_cancelled(control.hand_over_tools(&mut process)).await.transpose()?;
+            Ok((process, control))
         });
-        conversation.starting = Some((wanted, task));
         Ok(conversation)
     }
 
     /// A process that died meanwhile is started again, and then fails in a turn that can report it.
     async fn take_back_first_process(&mut self) {
-        if let Some((wanted, task)) = &mut self.starting {
-            wanted.cancel();
-            self.live = task.await.ok().and_then(Result::ok);
-            self.starting = None;
+        self.first_is_wanted.cancel();
+        match self.first.join_next().await.and_then(|joined| joined.or_log("start Claude Code")) {
+            Some(Ok((process, control))) => self.warm.keep(process, control),
+            Some(Err(error)) => tracing::debug!(kind = ?error.kind, "the first process failed"),
+            None => {}
         }
     }
 
-    fn fixed(&self, blocks: &Blocks, schema: Option<&Value>) -> Fixed {
-        Fixed { guidance: self.state.guidance(blocks), native: blocks.native_fingerprint(), schema: schema.cloned() }
+    fn launch_options(&self, blocks: &Blocks, schema: Option<&Value>) -> LaunchOptions {
+        let (guidance, native) = (self.state.guidance(blocks), blocks.native_fingerprint());
+        LaunchOptions { guidance, native, schema: schema.cloned() }
     }
 
-    fn launch(&self, fixed: Fixed) -> Result<Launched, Error> {
+    async fn launch(&self, options: LaunchOptions) -> Result<(Process, Control), Error> {
         if self.has_spoken && self.setup.state_dir.is_none() {
             let message = "Claude Code has to start again, and an ephemeral session leaves it nothing to resume. \
                            Use a stored session to keep the whole conversation.";
@@ -75,22 +73,10 @@ impl ClaudeConversation {
         }
         let fork = self.setup.fork && !self.has_spoken;
         let resume = self.state.session.as_deref().map(|session| Resume { session, fork });
-        let translator = Translator::new(self.setup.cwd.clone(), self.state.tasks.clone(), resume.is_some());
-        let process = launch::start(&self.executable, &self.setup, &fixed, resume)?;
-        Ok((fixed, Live::new(process, translator, HostTool::all(&self.setup))))
-    }
-
-    fn retire(&mut self) {
-        if let Some((_, live)) = self.live.take() {
-            self.closing = Some(tokio::spawn(live.process.close()));
-        }
-    }
-
-    async fn wait_until_closed(&mut self) {
-        if let Some(closing) = &mut self.closing {
-            let _ = closing.await;
-            self.closing = None;
-        }
+        let (cwd, tasks) = (self.setup.cwd.clone(), self.state.tasks.clone());
+        let translator = Translator::new(cwd, tasks, HostTool::all(&self.setup), resume.is_some());
+        let process = launch::start(&self.executable, &self.setup, &options, resume).await?;
+        Ok((process, Control::new(options, translator, self.setup.clone())))
     }
 }
 
@@ -98,53 +84,44 @@ impl ClaudeConversation {
 impl Conversation for ClaudeConversation {
     async fn prepare(&mut self, blocks: &Blocks, input: &TurnInput) -> Result<Delivery, Error> {
         self.take_back_first_process().await;
-        let mut fixed = self.fixed(blocks, input.schema.as_ref());
+        let mut options = self.launch_options(blocks, input.schema.as_ref());
         // New memory alone is not worth a relaunch, even before the first prompt.
-        if self.state.session.is_none() && self.live.as_ref().is_none_or(|(launched, _)| *launched != fixed) {
+        if self.state.session.is_none() && self.warm.known().is_none_or(|kept| kept.launched_with != options) {
             self.state = State::new(blocks);
-            fixed = self.fixed(blocks, input.schema.as_ref());
+            options = self.launch_options(blocks, input.schema.as_ref());
         }
-        self.live.take_if(|(launched, live)| !live.is_warm && *launched != fixed);
-        if self.live.as_mut().is_some_and(|(launched, live)| *launched != fixed || !live.process.is_alive()) {
-            self.retire();
+        // One that never took a prompt has nothing to write, and need not be waited for.
+        if self.warm.known().is_some_and(|kept| !kept.is_warm && kept.launched_with != options) {
+            self.warm.take();
         }
-        self.wait_until_closed().await;
-        let live = match self.live.take() {
-            Some(live) => live,
-            None => self.launch(fixed)?,
+        let (mut process, mut control) = match self.warm.reuse(|kept| kept.launched_with == options).await {
+            Some(kept) => kept,
+            None => self.launch(options).await?,
         };
-        let (_, live) = self.live.insert(live);
-        let is_warm = live.is_warm;
         // Only a resume can fail in a way that the runner mends, so only a resume is waited for.
-        if self.state.session.is_some()
-            && !is_warm
-            && let Err(error) = live.wait_for_greeting().await
-        {
-            self.live = None;
-            return Err(error);
+        if self.state.session.is_some() && !control.is_warm {
+            control.wait_for_greeting(&mut process).await?;
         }
-        let (head, report) = self.state.deliver(blocks, is_warm);
+        let (head, report) = self.state.deliver(blocks, control.is_warm);
         self.head = head;
+        self.warm.keep(process, control);
         Ok(report.into())
     }
 
     async fn turn(&mut self, input: TurnInput, io: TurnIo) -> Result<Finish, Error> {
-        // Held here, the process dies with a turn that is dropped halfway.
-        let (fixed, mut live) = self.live.take().ok_or_else(|| Error::invalid("call `prepare` before each turn"))?;
-        let head = std::mem::take(&mut self.head);
-        live.send_prompt(&head.text, &input);
-        let driver = Driver::new(&mut live, &self.setup, &mut self.state, head.known, &io);
-        let began = Instant::now();
-        let Ending { outcome, is_settled } = driver.run().await;
-        if io.is_cancelled() {
-            live.process.kill_commands_since(began);
+        let unprepared = || Error::invalid("call `prepare` before each turn");
+        let (mut process, mut control) = self.warm.take().ok_or_else(unprepared)?;
+        let Head { text, known } = std::mem::take(&mut self.head);
+        control.begin_turn(&io).await;
+        control.translator.prompt(send::new_id(), &text, &input);
+        let ending = drive(&mut process, &mut Turn { control: &mut control, state: &mut self.state, known }, &io).await;
+        self.has_spoken |= control.is_warm;
+        let is_spent = control.translator.fatal.is_some() || launch::budget(&self.setup).is_some();
+        self.warm.keep(process, control);
+        if !ending.is_settled || is_spent {
+            self.warm.retire();
         }
-        self.has_spoken |= live.is_warm;
-        self.live = Some((fixed, live));
-        if !is_settled || launch::budget(&self.setup).is_some() {
-            self.retire();
-        }
-        let mut finish = outcome?;
+        let mut finish = ending.outcome?;
         if let Some(asked) = &input.schema {
             finish.output = finish.output.map(|output| schema::answer(asked, output));
         }
@@ -153,14 +130,6 @@ impl Conversation for ClaudeConversation {
 
     async fn close(mut self: Box<Self>) {
         self.take_back_first_process().await;
-        self.retire();
-        self.wait_until_closed().await;
-    }
-}
-
-impl Drop for ClaudeConversation {
-    fn drop(&mut self) {
-        self.closing.iter().for_each(JoinHandle::abort);
-        self.starting.iter().for_each(|(_, task)| task.abort());
+        self.warm.close().await;
     }
 }

@@ -1,15 +1,14 @@
 //! The command line that starts Claude Code.
 
 use serde_json::{Value, json};
-use tempfile::TempPath;
 use tokio::process::Command;
 
 use super::{access, schema, send, tunnel};
 use crate::Error;
 use crate::engine::executable::Executable;
+use crate::engine::kit::{HostTool, Process, ScratchFiles};
 use crate::engine::{McpServer, Setup, Trust};
 use crate::event::Access;
-use crate::process::{Process, scratch_file};
 
 /// Tools that would change the permission mode, move the work out of the workspace, or start turns of their own.
 const UNFIT_TOOLS: &str = "EnterPlanMode,ExitPlanMode,EnterWorktree,ExitWorktree,CronCreate,ScheduleWakeup,Monitor";
@@ -18,7 +17,7 @@ const READ_ONLY_GIT: [(&str, &str); 2] = [("diff.autoRefreshIndex", "false"), ("
 
 /// What a running process cannot be told anew.
 #[derive(Debug, Clone, PartialEq)]
-pub(super) struct Fixed {
+pub(super) struct LaunchOptions {
     /// The text for the system prompt.
     pub guidance: String,
     /// The fingerprint of the files that the CLI loads as it starts.
@@ -34,31 +33,31 @@ pub(super) struct Resume<'a> {
 
 struct Launch {
     command: Command,
-    scratch: Vec<TempPath>,
+    scratch: ScratchFiles,
 }
 
 /// Starts the CLI for a conversation, without waiting for it.
-pub(super) fn start(
+pub(super) async fn start(
     executable: &Executable,
     setup: &Setup,
-    fixed: &Fixed,
+    options: &LaunchOptions,
     resume: Option<Resume<'_>>,
 ) -> Result<Process, Error> {
-    let mut launch = Launch { command: executable.command(&setup.cwd)?, scratch: Vec::new() };
+    let mut launch = Launch { command: executable.command(&setup.cwd).await?, scratch: ScratchFiles::default() };
     launch.conversation(setup, resume);
     launch.access(executable, setup);
     launch.trust(setup);
-    launch.mcp_servers(setup)?;
+    launch.mcp_servers(setup).await?;
     let injection = &executable.manifest.injection;
-    for flag in injection.flag.iter().chain(&injection.sub_agent_flag).filter(|_| !fixed.guidance.is_empty()) {
-        launch.text(flag, &fixed.guidance, injection.inline_limit)?;
+    for flag in injection.flag.iter().chain(&injection.sub_agent_flag).filter(|_| !options.guidance.is_empty()) {
+        launch.text(flag, &options.guidance, injection.inline_limit).await?;
     }
-    if let Some(schema) = &fixed.schema {
+    if let Some(schema) = &options.schema {
         launch.command.arg("--json-schema").arg(schema::for_cli(schema).to_string());
     }
     let process = Process::spawn(launch.command, launch.scratch)?;
-    let tunnel = (!setup.tools.is_empty()).then(|| (tunnel::SERVER, tunnel::handshake(&setup.tools)));
-    process.send(&send::initialize(Some(&access::screened_tools(setup.access)), tunnel));
+    process
+        .send(&send::initialize(Some(access::screened_tools(setup.access)), tunnel::handshake(&HostTool::all(setup))));
     Ok(process)
 }
 
@@ -69,11 +68,11 @@ pub(super) fn budget(setup: &Setup) -> Option<f64> {
 }
 
 /// Starts the CLI only to hear its greeting: no project, no hook, no MCP server and no stored session.
-pub(super) fn start_idle(executable: &Executable) -> Result<Process, Error> {
-    let mut command = executable.command("/".as_ref())?;
+pub(super) async fn start_idle(executable: &Executable) -> Result<Process, Error> {
+    let mut command = executable.command("/".as_ref()).await?;
     command.args(["--setting-sources", "user", "--strict-mcp-config", "--no-session-persistence"]);
     command.arg("--settings").arg(json!({ "disableAllHooks": true }).to_string());
-    let process = Process::spawn(command, Vec::new())?;
+    let process = Process::spawn(command, ScratchFiles::default())?;
     process.send(&send::initialize(None, None));
     Ok(process)
 }
@@ -132,7 +131,7 @@ impl Launch {
     }
 
     /// They go in a file, since their variables and headers may hold keys.
-    fn mcp_servers(&mut self, setup: &Setup) -> Result<(), Error> {
+    async fn mcp_servers(&mut self, setup: &Setup) -> Result<(), Error> {
         if setup.mcp_servers.is_empty() {
             return Ok(());
         }
@@ -140,21 +139,19 @@ impl Launch {
         for McpServer { transport, .. } in servers.values_mut().filter(|server| server.url.is_some()) {
             transport.get_or_insert_with(|| "http".to_owned());
         }
-        self.file("--mcp-config", &json!({ "mcpServers": servers }).to_string())
+        self.file("--mcp-config", &json!({ "mcpServers": servers }).to_string()).await
     }
 
-    fn text(&mut self, flag: &str, text: &str, inline_limit: usize) -> Result<(), Error> {
+    async fn text(&mut self, flag: &str, text: &str, inline_limit: usize) -> Result<(), Error> {
         if text.len() > inline_limit || text.contains('\0') {
-            return self.file(&format!("{flag}-file"), text);
+            return self.file(&format!("{flag}-file"), text).await;
         }
         self.command.args([flag, text]);
         Ok(())
     }
 
-    fn file(&mut self, flag: &str, text: &str) -> Result<(), Error> {
-        let path = scratch_file(text)?;
-        self.command.arg(flag).arg(&path);
-        self.scratch.push(path);
+    async fn file(&mut self, flag: &str, text: &str) -> Result<(), Error> {
+        self.command.arg(flag).arg(self.scratch.add(text.to_owned()).await?);
         Ok(())
     }
 }

@@ -3,6 +3,7 @@
 mod access;
 mod approval;
 mod calls;
+mod control;
 mod conversation;
 mod launch;
 mod meter;
@@ -11,7 +12,7 @@ mod plain_delta;
 mod plan;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod properties;
-mod reading;
+mod read_only_commands;
 mod schema;
 mod send;
 mod state;
@@ -28,7 +29,6 @@ use self::conversation::ClaudeConversation;
 use self::wire::{Frame, Reply};
 use super::{Conversation, Engine, Model, Profile, Readiness, Setup};
 use crate::engine::executable::Executable;
-use crate::process::Output;
 use crate::{Error, ErrorKind};
 
 const GREETING_TIME: Duration = Duration::from_secs(20);
@@ -45,17 +45,11 @@ impl ClaudeEngine {
 
     /// Asks the CLI for its version, account and models. That takes no model request.
     async fn greeting(&self) -> Result<Reply, Error> {
-        let mut process = launch::start_idle(&self.executable)?;
+        let mut process = launch::start_idle(&self.executable).await?;
         let listen = async {
             loop {
-                match process.next().await {
-                    Output::Line(line) => {
-                        if let Some(Frame::Response(answer)) = Frame::parse(&line) {
-                            return Ok(answer.response);
-                        }
-                    }
-                    Output::Skipped(_) => {}
-                    Output::Exited(error) => return Err(error),
+                if let Some(Frame::Response(answer)) = Frame::parse(&process.next_line().await?) {
+                    return Ok(answer.response);
                 }
             }
         };
@@ -78,7 +72,7 @@ impl Engine for ClaudeEngine {
     }
 
     async fn open(&self, setup: Setup) -> Result<Box<dyn Conversation>, Error> {
-        Ok(Box::new(ClaudeConversation::open(self.executable.clone(), setup)?))
+        Ok(Box::new(ClaudeConversation::open(self.executable.clone(), setup).await?))
     }
 
     fn is_installed(&self) -> bool {
@@ -91,7 +85,7 @@ impl Engine for ClaudeEngine {
             let message = format!("{} is not logged in. {}", self.profile.title, outcome::LOGIN_FIX);
             return Err(Error::new(ErrorKind::Auth, message));
         }
-        Ok(Readiness { path: Some(self.executable.locate()?), version, auth: account.source() })
+        Ok(Readiness { path: Some(self.executable.path().await?), version, auth: account.source() })
     }
 
     async fn models(&self) -> Result<Vec<Model>, Error> {

@@ -1,7 +1,7 @@
 //! What a `result` frame means.
 
 use super::wire::TurnResult;
-use crate::engine::Finish;
+use crate::engine::{Finish, prompt_hook};
 use crate::event::StopReason;
 use crate::{Error, ErrorKind};
 
@@ -14,10 +14,15 @@ pub(super) struct Clues {
     pub api_error: Option<String>,
     /// When a used-up allowance returns, in Unix milliseconds.
     pub resets_at: Option<u64>,
+    /// Why the user's hook refused the prompt.
+    pub refusal: Option<String>,
 }
 
 /// A result can say `success` and still be an error, and some errors are only reasons to stop.
 pub(super) fn outcome(result: TurnResult, clues: &Clues) -> Result<Finish, Error> {
+    if let Some(reason) = &clues.refusal {
+        return Err(prompt_hook::refused_prompt(reason));
+    }
     let api_error = clues.api_error.as_deref().unwrap_or_default();
     let stop_reason = match (result.subtype.as_str(), result.stop_reason.as_str()) {
         ("error_max_turns", _) => StopReason::MaxSteps,

@@ -1,91 +1,184 @@
 //! The frames that kinet writes to Claude Code.
 
-use serde_json::{Value, json};
+use std::collections::BTreeMap;
 
+use serde::Serialize;
+use serde_json::Value;
+
+use super::tunnel::{Handshake, SERVER};
 use crate::tool::Image;
 
 /// The id of the `initialize` request.
 pub(super) const GREETING_ID: &str = "initialize";
 /// The CLI goes on without a hook that times out, so a reader who has paused must not cause that.
 const HOOK_TIMEOUT_SECONDS: u32 = 7 * 24 * 3600;
+const HOOK_EVENT: &str = "PreToolUse";
+
+/// `R` is the body of a response.
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(super) enum Frame<'a, R = ()> {
+    /// `client_composed` keeps the CLI from acting on a leading `/` or on an `@path`.
+    User {
+        message: Message<'a>,
+        uuid: &'a str,
+        client_composed: bool,
+    },
+    ControlRequest {
+        request_id: String,
+        request: Request,
+    },
+    ControlResponse {
+        response: Response<R>,
+    },
+}
+
+#[derive(Serialize)]
+#[serde(tag = "role", content = "content")]
+pub(super) enum Message<'a> {
+    #[serde(rename = "user")]
+    Plain(&'a str),
+    #[serde(rename = "user")]
+    Blocks(Vec<Block<'a>>),
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(super) enum Block<'a> {
+    Text { text: &'a str },
+    Image { source: ImageSource<'a> },
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "base64")]
+pub(super) struct ImageSource<'a> {
+    media_type: &'a str,
+    data: &'a str,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "subtype", rename_all = "snake_case")]
+pub(super) enum Request {
+    #[serde(rename_all = "camelCase")]
+    Initialize {
+        #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+        hooks: BTreeMap<&'static str, [Hook; 1]>,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        sdk_mcp_servers: Vec<&'static str>,
+        #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+        sdk_mcp_server_manifests: BTreeMap<&'static str, Handshake>,
+    },
+    Interrupt {
+        cancel_queued: bool,
+    },
+    GetUsage {
+        skip_behaviors: bool,
+    },
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Hook {
+    matcher: String,
+    hook_callback_ids: [&'static str; 1],
+    timeout: u32,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "subtype", rename_all = "snake_case")]
+pub(super) enum Response<R> {
+    Success { request_id: String, response: R },
+    Error { request_id: String, error: &'static str },
+}
+
+/// The answer to a permission request. It carries no permission update, which the CLI would write into the repository.
+#[derive(Serialize)]
+#[serde(tag = "behavior", rename_all = "snake_case", rename_all_fields = "camelCase")]
+pub(super) enum Behavior {
+    Allow { updated_input: Value },
+    Deny { message: String },
+}
+
+/// The answer to a hook that does not leave the call to the CLI's own rules.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+enum HookOutput {
+    HookSpecificOutput {
+        hook_event_name: &'static str,
+        permission_decision: Ruling,
+        permission_decision_reason: String,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Ruling {
+    Ask,
+    Deny,
+}
+
+#[derive(Serialize)]
+struct Tunnelled<M> {
+    mcp_response: M,
+}
 
 /// Opens the control channel. Calls of the tools that `screened` matches come to kinet before any permission rule.
-pub(super) fn initialize(screened: Option<&str>, tunnel: Option<(&str, Value)>) -> Value {
-    let mut body = json!({ "subtype": "initialize" });
-    if let Some(matcher) = screened {
-        let hook = json!({ "matcher": matcher, "hookCallbackIds": ["access"], "timeout": HOOK_TIMEOUT_SECONDS });
-        body["hooks"] = json!({ "PreToolUse": [hook] });
-    }
-    if let Some((server, handshake)) = tunnel {
-        body["sdkMcpServers"] = json!([server]);
-        body["sdkMcpServerManifests"][server] = handshake;
-    }
-    request(GREETING_ID, body)
+pub(super) fn initialize(screened: Option<String>, tunnel: Option<Handshake>) -> impl Serialize {
+    let hook = |matcher| (HOOK_EVENT, [Hook { matcher, hook_callback_ids: ["access"], timeout: HOOK_TIMEOUT_SECONDS }]);
+    let body = Request::Initialize {
+        hooks: screened.into_iter().map(hook).collect(),
+        sdk_mcp_servers: tunnel.iter().map(|_| SERVER).collect(),
+        sdk_mcp_server_manifests: tunnel.into_iter().map(|handshake| (SERVER, handshake)).collect(),
+    };
+    request(GREETING_ID.to_owned(), body)
 }
 
 /// Stops the turn, and drops any message that still waits for it.
-pub(super) fn interrupt() -> Value {
-    request(&new_id(), json!({ "subtype": "interrupt", "cancel_queued": true }))
+pub(super) fn interrupt() -> impl Serialize {
+    request(new_id(), Request::Interrupt { cancel_queued: true })
 }
 
 /// Asks what the conversation has cost so far, which no frame says before the result.
-pub(super) fn get_usage() -> Value {
-    request(&new_id(), json!({ "subtype": "get_usage", "skip_behaviors": true }))
+pub(super) fn get_usage() -> impl Serialize {
+    request(new_id(), Request::GetUsage { skip_behaviors: true })
 }
 
-/// A user message. `client_composed` keeps the CLI from acting on a leading `/` or on an `@path`.
-pub(super) fn user(id: &str, head: &str, images: &[Image], prompt: &str) -> Value {
-    let text = |text: &str| (!text.is_empty()).then(|| json!({ "type": "text", "text": text }));
-    let image = |image: &Image| {
-        let source = json!({ "type": "base64", "media_type": image.media_type(), "data": image.base64() });
-        json!({ "type": "image", "source": source })
+pub(super) fn user<'a>(id: &'a str, head: &'a str, images: &'a [Image], prompt: &'a str) -> Frame<'a> {
+    let text = |text: &'a str| (!text.is_empty()).then_some(Block::Text { text });
+    let image = |image: &'a Image| Block::Image {
+        source: ImageSource { media_type: image.media_type(), data: image.base64() },
     };
-    let content: Value = match (head, images) {
-        ("", []) => prompt.into(),
-        _ => text(head).into_iter().chain(images.iter().map(image)).chain(text(prompt)).collect(),
+    let message = match (head, images) {
+        ("", []) => Message::Plain(prompt),
+        _ => Message::Blocks(text(head).into_iter().chain(images.iter().map(image)).chain(text(prompt)).collect()),
     };
-    json!({ "type": "user", "message": { "role": "user", "content": content }, "uuid": id, "client_composed": true })
+    Frame::User { message, uuid: id, client_composed: true }
 }
 
-/// Allows one call. It carries no permission update, which the CLI would write into the repository.
-pub(super) fn allow(request_id: &str, input: &Value) -> Value {
-    success(request_id, json!({ "behavior": "allow", "updatedInput": input }))
+pub(super) fn hook_ruling(request_id: String, ruling: Ruling, reason: &str) -> impl Serialize {
+    let (hook_event_name, permission_decision, permission_decision_reason) = (HOOK_EVENT, ruling, reason.to_owned());
+    success(
+        request_id,
+        HookOutput::HookSpecificOutput { hook_event_name, permission_decision, permission_decision_reason },
+    )
 }
 
-pub(super) fn deny(request_id: &str, message: &str) -> Value {
-    success(request_id, json!({ "behavior": "deny", "message": message }))
+pub(super) fn tunnelled(request_id: String, mcp_response: impl Serialize) -> impl Serialize {
+    success(request_id, Tunnelled { mcp_response })
 }
 
-/// Answers a hook with `ask` or `deny`, and why.
-pub(super) fn hook_decision(request_id: &str, decision: &str, reason: &str) -> Value {
-    let output =
-        json!({ "hookEventName": "PreToolUse", "permissionDecision": decision, "permissionDecisionReason": reason });
-    success(request_id, json!({ "hookSpecificOutput": output }))
+pub(super) fn success(request_id: String, response: impl Serialize) -> impl Serialize {
+    Frame::ControlResponse { response: Response::Success { request_id, response } }
 }
 
-/// Answers a hook by leaving the call to the CLI's own rules.
-pub(super) fn hook_pass(request_id: &str) -> Value {
-    success(request_id, json!({}))
-}
-
-pub(super) fn tunnelled(request_id: &str, message: Value) -> Value {
-    success(request_id, json!({ "mcp_response": message }))
-}
-
-pub(super) fn unsupported(request_id: &str) -> Value {
-    let response = json!({ "subtype": "error", "request_id": request_id, "error": "kinet does not take this request" });
-    json!({ "type": "control_response", "response": response })
+pub(super) fn unsupported(request_id: String) -> Frame<'static> {
+    Frame::ControlResponse { response: Response::Error { request_id, error: "kinet does not take this request" } }
 }
 
 pub(super) fn new_id() -> String {
     uuid::Uuid::new_v4().to_string()
 }
 
-fn request(id: &str, body: Value) -> Value {
-    json!({ "type": "control_request", "request_id": id, "request": body })
-}
-
-fn success(request_id: &str, body: Value) -> Value {
-    let response = json!({ "subtype": "success", "request_id": request_id, "response": body });
-    json!({ "type": "control_response", "response": response })
+fn request(request_id: String, request: Request) -> Frame<'static> {
+    Frame::ControlRequest { request_id, request }
 }

@@ -1,17 +1,13 @@
 //! What it takes to resume a conversation, and what guidance it holds.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::plan::Tasks;
 use crate::blocks::{Block, Blocks, Ledger, Piece, PieceReport, PieceStatus, Scope, paragraphs};
-use crate::{Error, ErrorKind};
-
-const VERSION: u32 = 1;
+use crate::engine::kit::SavedState;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct State {
-    version: u32,
     /// The CLI's id, once the conversation has taken a prompt.
     pub session: Option<String>,
     /// Memory as it stood when the conversation began. It stays in the system prompt, whose cache then holds.
@@ -36,30 +32,22 @@ fn is_memory(piece: &Piece) -> bool {
     piece.scope == Scope::Standing && piece.report.block == Block::Memory
 }
 
+impl SavedState for State {
+    const ENGINE: &str = "Claude Code";
+    const VERSION: u64 = 1;
+}
+
 impl State {
     /// A conversation that has yet to take a prompt.
     pub fn new(blocks: &Blocks) -> Self {
         let memory = Ledger::default().update(blocks, is_memory);
         Self {
-            version: VERSION,
             session: None,
             opening_memory: memory.text,
             opening: memory.ledger.clone(),
             known: memory.ledger,
             tasks: Tasks::default(),
         }
-    }
-
-    /// State that cannot be read counts as a lost conversation, which the runner can rebuild.
-    pub fn load(saved: &Value) -> Result<Self, Error> {
-        Self::deserialize(saved).ok().filter(|state| state.version == VERSION).ok_or_else(|| {
-            let message = "The saved state of Claude Code is damaged or from a later kinet. Start a new session.";
-            Error::new(ErrorKind::SessionNotFound, message)
-        })
-    }
-
-    pub fn to_value(&self) -> Value {
-        serde_json::to_value(self).unwrap_or_default()
     }
 
     /// The text for the system prompt.

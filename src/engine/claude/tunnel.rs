@@ -1,30 +1,21 @@
 //! The host's tools, served to Claude Code as an MCP server whose messages travel inside the control protocol.
 
-use std::sync::Arc;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use serde::Deserialize;
-use serde_json::{Value, json};
-
-use crate::engine::host_tools::HostTool;
-use crate::tool::{Tool, ToolResult, ToolSpec};
+use crate::engine::kit::HostTool;
+use crate::engine::kit::rpc::Empty;
+use crate::tool::ToolResult;
 
 pub(super) const SERVER: &str = "host";
 const MCP_VERSION: &str = "2025-11-25";
 const PREFIX: &str = "mcp__host__";
 
-/// A JSON-RPC message from the CLI's MCP client.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(super) struct Message {
-    pub id: Value,
-    pub method: String,
-    pub params: Params,
-}
-
+/// The parameters of any request from the CLI's MCP client.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Params {
-    protocol_version: Option<String>,
+    pub protocol_version: Option<String>,
     pub name: String,
     pub arguments: serde_json::Map<String, Value>,
     #[serde(rename = "_meta")]
@@ -37,6 +28,58 @@ pub(super) struct Meta {
     pub tool_use_id: Option<String>,
 }
 
+/// The answers to the CLI's first questions, sent ahead to save it the round trips. A CLI that wants another version of
+/// MCP asks as usual.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Handshake {
+    initialize_result: Reply,
+    tools_list_result: Reply,
+}
+
+#[derive(Serialize)]
+#[serde(untagged, rename_all_fields = "camelCase")]
+pub(super) enum Reply {
+    Greeting { protocol_version: String, capabilities: Offer, server_info: ServerInfo },
+    Listing { tools: Vec<Listed> },
+    Called { content: Vec<Content>, is_error: bool },
+    Done {},
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) enum Offer {
+    Tools(Empty),
+    ReadOnlyHint(bool),
+    /// Without it the model has to search for a tool before it can call it.
+    #[serde(rename = "anthropic/alwaysLoad")]
+    AlwaysLoad(bool),
+}
+
+#[derive(Serialize)]
+pub(super) struct ServerInfo {
+    name: &'static str,
+    version: &'static str,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Listed {
+    name: String,
+    description: String,
+    input_schema: Value,
+    annotations: Offer,
+    #[serde(rename = "_meta")]
+    meta: Offer,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub(super) enum Content {
+    Text { text: String },
+    Image { data: String, mime_type: &'static str },
+}
+
 /// What the CLI calls a host tool.
 pub(super) fn full_name(name: &str) -> String {
     format!("{PREFIX}{name}")
@@ -46,55 +89,32 @@ pub(super) fn find<'a>(tools: &'a [HostTool], full_name: &str) -> Option<&'a Hos
     HostTool::find(tools, full_name.strip_prefix(PREFIX)?)
 }
 
-/// The answers to the CLI's first questions, sent ahead to save it the round trips. A CLI that wants another version of
-/// MCP asks as usual.
-pub(super) fn handshake(tools: &[Arc<dyn Tool>]) -> Value {
-    let specs: Vec<_> = tools.iter().map(|tool| tool.spec()).collect();
-    json!({ "initializeResult": greeting(MCP_VERSION), "toolsListResult": listing(specs.iter()) })
+pub(super) fn handshake(tools: &[HostTool]) -> Option<Handshake> {
+    (!tools.is_empty()).then(|| Handshake { initialize_result: greeting(None), tools_list_result: listing(tools) })
 }
 
-fn greeting(version: &str) -> Value {
-    let server = json!({ "name": SERVER, "version": env!("CARGO_PKG_VERSION") });
-    json!({ "protocolVersion": version, "capabilities": { "tools": {} }, "serverInfo": server })
+pub(super) fn greeting(version: Option<String>) -> Reply {
+    Reply::Greeting {
+        protocol_version: version.unwrap_or_else(|| MCP_VERSION.to_owned()),
+        capabilities: Offer::Tools(Empty {}),
+        server_info: ServerInfo { name: SERVER, version: env!("CARGO_PKG_VERSION") },
+    }
 }
 
-fn listing<'a>(specs: impl Iterator<Item = &'a ToolSpec>) -> Value {
-    let listed = |spec: &ToolSpec| {
-        json!({
-            "name": spec.name,
-            "description": spec.description,
-            "inputSchema": spec.input_schema,
-            "annotations": { "readOnlyHint": spec.read_only },
-            // Otherwise the model has to search for a tool before it can call it.
-            "_meta": { "anthropic/alwaysLoad": true },
-        })
-    };
-    json!({ "tools": specs.map(listed).collect::<Vec<_>>() })
+pub(super) fn listing(tools: &[HostTool]) -> Reply {
+    let listed = tools.iter().map(|tool| tool.spec.clone()).map(|spec| Listed {
+        name: spec.name,
+        description: spec.description,
+        input_schema: spec.input_schema,
+        annotations: Offer::ReadOnlyHint(spec.read_only),
+        meta: Offer::AlwaysLoad(true),
+    });
+    Reply::Listing { tools: listed.collect() }
 }
 
-/// The answer to any message but the call of a known tool.
-pub(super) fn answer(tools: &[HostTool], message: &Message) -> Value {
-    let result = match message.method.as_str() {
-        "initialize" => greeting(message.params.protocol_version.as_deref().unwrap_or(MCP_VERSION)),
-        "tools/list" => listing(tools.iter().map(|tool| &tool.spec)),
-        "ping" => json!({}),
-        _ if message.id.is_null() => return response(&0.into(), json!({})),
-        _ => {
-            return json!({ "jsonrpc": "2.0", "id": message.id, "error": { "code": -32601, "message": "not offered" } });
-        }
-    };
-    response(&message.id, result)
-}
-
-pub(super) fn call_result(id: &Value, result: Result<ToolResult, String>) -> Value {
+pub(super) fn called(result: Result<ToolResult, String>) -> Reply {
     let is_error = result.is_err();
     let ToolResult { text, images, .. } = result.unwrap_or_else(ToolResult::from);
-    let images =
-        images.iter().map(|image| json!({ "type": "image", "data": image.base64(), "mimeType": image.media_type() }));
-    let content: Vec<_> = [json!({ "type": "text", "text": text })].into_iter().chain(images).collect();
-    response(id, json!({ "content": content, "isError": is_error }))
-}
-
-fn response(id: &Value, result: Value) -> Value {
-    json!({ "jsonrpc": "2.0", "id": id, "result": result })
+    let images = images.iter().map(|it| Content::Image { data: it.base64().to_owned(), mime_type: it.media_type() });
+    Reply::Called { content: [Content::Text { text }].into_iter().chain(images).collect(), is_error }
 }

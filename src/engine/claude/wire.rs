@@ -32,27 +32,10 @@ pub(super) enum Frame {
 #[derive(Deserialize)]
 struct Head {
     #[serde(rename = "type")]
-    kind: FrameKind,
+    kind: String,
     event: Option<StreamEvent>,
     parent_tool_use_id: Option<String>,
     abandoned_blocks: Option<Abandoned>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum FrameKind {
-    StreamEvent,
-    Assistant,
-    User,
-    System,
-    Result,
-    CommandLifecycle,
-    RateLimitEvent,
-    ControlRequest,
-    ControlResponse,
-    ControlCancelRequest,
-    #[serde(other)]
-    Unknown,
 }
 
 impl Frame {
@@ -67,25 +50,29 @@ impl Frame {
             rate_limit_info: RateLimit,
         }
         fn whole<T: DeserializeOwned>(line: &[u8]) -> Option<T> {
-            parse_frame(line).ok()
+            let log = |cause: &serde_json::Error| tracing::debug!(cause = ?cause.classify(), "passed over a line");
+            parse_frame(line).inspect_err(log).ok()
         }
 
         let head: Head = whole(line)?;
-        Some(match head.kind {
-            FrameKind::StreamEvent => match head.abandoned_blocks {
+        Some(match head.kind.as_str() {
+            "stream_event" => match head.abandoned_blocks {
                 Some(abandoned) => Self::Abandoned(abandoned),
                 None => Self::Stream(head.event?, head.parent_tool_use_id),
             },
-            FrameKind::Assistant => Self::Assistant(whole(line)?),
-            FrameKind::User => Self::User(whole(line)?),
-            FrameKind::System => Self::System(whole(line)?),
-            FrameKind::Result => Self::Result(whole(line)?),
-            FrameKind::CommandLifecycle => Self::Lifecycle(whole(line)?),
-            FrameKind::RateLimitEvent => Self::RateLimit(whole::<Limited>(line)?.rate_limit_info),
-            FrameKind::ControlRequest => Self::Request(whole(line)?),
-            FrameKind::ControlResponse => Self::Response(whole::<Responding>(line)?.response),
-            FrameKind::ControlCancelRequest => Self::Withdrawn(whole::<ControlRequest>(line)?.request_id),
-            FrameKind::Unknown => return None,
+            "assistant" => Self::Assistant(whole(line)?),
+            "user" => Self::User(whole(line)?),
+            "system" => Self::System(whole(line)?),
+            "result" => Self::Result(whole(line)?),
+            "command_lifecycle" => Self::Lifecycle(whole(line)?),
+            "rate_limit_event" => Self::RateLimit(whole::<Limited>(line)?.rate_limit_info),
+            "control_request" => Self::Request(whole(line)?),
+            "control_response" => Self::Response(whole::<Responding>(line)?.response),
+            "control_cancel_request" => Self::Withdrawn(whole::<ControlRequest>(line)?.request_id),
+            kind => {
+                tracing::debug!(kind, "passed over an unknown frame");
+                return None;
+            }
         })
     }
 }
@@ -300,6 +287,8 @@ pub(super) struct System {
     pub fallback_model: String,
     #[serde(deserialize_with = "lenient")]
     pub compact_metadata: CompactMetadata,
+    #[serde(deserialize_with = "lenient")]
+    pub prompt_submit_outcome: Option<PromptFate>,
 }
 
 #[derive(Default, Deserialize)]
@@ -366,6 +355,21 @@ pub(super) struct TurnResult {
     pub total_cost_usd: Option<f64>,
     #[serde(deserialize_with = "lenient")]
     pub model_usage_since_last_result: Option<BTreeMap<String, Tokens>>,
+    #[serde(deserialize_with = "lenient")]
+    pub prompt_ending: Option<PromptFate>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct PromptFate {
+    kind: String,
+    #[serde(default)]
+    pub reason: String,
+}
+
+impl PromptFate {
+    pub fn is_blocked(&self) -> bool {
+        self.kind == "blocked_by_hook"
+    }
 }
 
 #[derive(Deserialize)]
@@ -412,7 +416,7 @@ pub(super) enum Request {
         input: ToolUse,
     },
     McpMessage {
-        message: super::tunnel::Message,
+        message: Value,
     },
     #[default]
     #[serde(other)]

@@ -1,10 +1,36 @@
 //! Codex's requests as approvals, and the answers to them.
 
-use serde_json::{Map, Value, json};
+use std::collections::BTreeMap;
 
-use super::translate::unwrap_shell;
-use super::wire::{Field, ServerRequest, Subject};
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use super::wire::{Field, ServerRequest, Subject, unwrap_shell};
+use crate::engine::kit::rpc::Empty;
 use crate::event::{Answer, ApprovalRequested, Question, ToolKind, ToolStarted};
+
+/// The result of a request for approval.
+#[derive(Serialize)]
+#[serde(untagged)]
+pub(super) enum Verdict {
+    Decision { decision: Choice },
+    Grant { permissions: Value, scope: &'static str },
+    NoGrant { permissions: Empty },
+    Answers { answers: BTreeMap<String, Chosen> },
+    Form { action: Choice, content: Option<Map<String, Value>> },
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Choice {
+    Accept,
+    Decline,
+}
+
+#[derive(Serialize)]
+pub(super) struct Chosen {
+    answers: Vec<String>,
+}
 
 /// A tool call to hang the request on, for one that Codex shows no item for.
 pub(super) fn stand_in(request: &ServerRequest, id: String) -> ToolStarted {
@@ -55,25 +81,23 @@ pub(super) fn describe(request: &ServerRequest, approval: &mut ApprovalRequested
 }
 
 /// The result that carries `answer`. It never grants more than the one call, since the runner remembers the rest.
-pub(super) fn result(subject: &Subject, answer: &Answer) -> Value {
+pub(super) fn result(subject: &Subject, answer: &Answer) -> Verdict {
     let allowed = answer.is_allowed();
+    let choice = if allowed { Choice::Accept } else { Choice::Decline };
     match subject {
-        Subject::Command(_) | Subject::FileChange => json!({ "decision": if allowed { "accept" } else { "decline" } }),
-        Subject::Permissions(wanted) if allowed => json!({ "permissions": wanted, "scope": "turn" }),
-        Subject::Permissions(_) => json!({ "permissions": {} }),
+        Subject::Command(_) | Subject::FileChange => Verdict::Decision { decision: choice },
+        Subject::Permissions(wanted) if allowed => Verdict::Grant { permissions: wanted.clone(), scope: "turn" },
+        Subject::Permissions(_) => Verdict::NoGrant { permissions: Empty {} },
         Subject::Questions(_) => {
-            let given = answer.answers.iter().filter(|_| allowed);
-            let answers: Map<_, _> = given.map(|(id, choices)| (id.clone(), json!({ "answers": choices }))).collect();
-            json!({ "answers": answers })
+            let given = answer.answers.clone().into_iter().filter(|_| allowed);
+            Verdict::Answers { answers: given.map(|(id, answers)| (id, Chosen { answers })).collect() }
         }
-        Subject::Elicitation(form) if allowed => {
+        Subject::Elicitation(form) => {
             let fields = form.requested_schema.iter().flat_map(|schema| &schema.properties);
-            let content: Map<_, _> = fields
-                .filter_map(|(name, field)| Some((name.clone(), typed(field, answer.answers.get(name)?)?)))
-                .collect();
-            json!({ "action": "accept", "content": content })
+            let given =
+                fields.filter_map(|(name, field)| Some((name.clone(), typed(field, answer.answers.get(name)?)?)));
+            Verdict::Form { action: choice, content: allowed.then(|| given.collect()) }
         }
-        Subject::Elicitation(_) => json!({ "action": "decline", "content": null }),
     }
 }
 
@@ -96,13 +120,19 @@ fn typed(field: &Field, choices: &[String]) -> Option<Value> {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::super::wire::Frame;
     use super::*;
     use crate::event::Decision;
 
+    fn result(subject: &Subject, answer: &Answer) -> Value {
+        json!(super::result(subject, answer))
+    }
+
     fn ask(method: &str, params: Value) -> (ApprovalRequested, Subject) {
         let line = json!({ "id": 0, "method": method, "params": params }).to_string();
-        let Frame::Request { request: Some(request), .. } = Frame::parse(line.as_bytes()) else { panic!("{line}") };
+        let Frame::Approval(_, request) = Frame::parse(line.as_bytes()) else { panic!("{line}") };
         let mut approval = ApprovalRequested::new(&stand_in(&request, "call".into()));
         describe(&request, &mut approval);
         (approval, request.subject)

@@ -1,6 +1,9 @@
 //! Codex's errors as kinet's, each with its fix.
 
-use super::wire::{ErrorInfo, Refusal, TurnError};
+use serde::de::DeserializeOwned;
+
+use super::wire::{ErrorInfo, TurnError};
+use crate::engine::kit::rpc::{Failure, Payload};
 use crate::event::StopReason;
 use crate::{Error, ErrorKind};
 
@@ -9,9 +12,13 @@ const MAX_RETRIES: u32 = 10;
 /// Codex has already tried several times for each retry that it reports, so a host that is down gets fewer.
 const MAX_CONNECT_RETRIES: u32 = 2;
 
-/// A request that the server turned down.
-pub(super) fn refused(refusal: &Refusal) -> Error {
-    let said = &refusal.message;
+/// The result in a reply, or why the server turned the request down.
+pub(super) fn read_reply<T: DeserializeOwned>(reply: Result<Payload, Failure>) -> Result<T, Error> {
+    let result = reply.map_err(|failure| refused(&failure.message))?.parse();
+    result.map_err(|cause| refused(&format!("its reply is not one that kinet can read ({cause})")).caused_by(cause))
+}
+
+fn refused(said: &str) -> Error {
     let (kind, fix) =
         if mentions(said, &["no rollout found", "invalid session id", "invalid thread id", "thread not found"]) {
             (ErrorKind::SessionNotFound, "Start a new session.")

@@ -2,25 +2,26 @@
 
 use std::path::{Path, PathBuf};
 
-use serde_json::{Value, json};
-
 use super::dynamic_tools;
-use super::failure;
 use super::history::Retention;
-use super::policy::{self, Loopholes};
-use super::rpc::{Connection, RequestId};
+use super::policy::{self, TurnSettings, WriteExemptions};
+use super::rpc::Connection;
+use super::send::{Call, StoredThread};
 use super::wire::{Config, ConfigRead, Initialized, Login, ThreadOpened};
+use crate::base::error::Logged;
 use crate::engine::Setup;
 use crate::engine::executable::Executable;
+use crate::engine::kit::rpc::{self, Id, Peer};
+use crate::engine::kit::{Process, ScratchFiles};
 use crate::event::{Access, EngineReady};
-use crate::process::Process;
+use crate::process::off_runtime;
 use crate::{Environment, Error, ErrorKind};
 
 /// The first requests, sent and not yet answered.
 pub(super) struct Handshake {
-    initialize: RequestId,
-    account: RequestId,
-    config: RequestId,
+    initialize: Id,
+    account: Id,
+    config: Id,
 }
 
 /// What a server says of itself.
@@ -39,45 +40,43 @@ pub(super) enum Start<'a> {
     Fork(&'a str),
 }
 
-/// A server with its thread open.
-pub(super) struct Launch {
-    pub connection: Connection,
-    pub thread: String,
+/// The thread that a server has open.
+pub(super) struct OpenThread {
+    pub id: String,
     pub ready: EngineReady,
     /// The instruction files that Codex loaded, with links resolved.
     pub instruction_files: Vec<PathBuf>,
     /// The settings for `turn/start`. They hold for later turns too, and each costs Codex time, so they are dropped once a
     /// turn has taken them.
-    pub turn_params: Value,
+    pub turn_settings: Option<TurnSettings>,
     pub retention: Retention,
 }
 
-pub(super) fn connect(executable: &Executable, cwd: &Path, flags: &[String]) -> Result<(Connection, Handshake), Error> {
-    let mut command = executable.command(cwd)?;
+pub(super) async fn connect<T>(
+    executable: &Executable,
+    cwd: &Path,
+    flags: &[String],
+) -> Result<(Connection<T>, Handshake), Error> {
+    let mut command = executable.command(cwd).await?;
     command.args(flags);
-    let mut connection = Connection::new(Process::spawn(command, Vec::new())?);
-    let initialize = connection.request(
-        "initialize",
-        json!({
-            "clientInfo": { "name": "kinet", "version": env!("CARGO_PKG_VERSION") },
-            // Ending a cancelled turn's commands is experimental. The turn's diff repeats every change so far.
-            "capabilities": { "experimentalApi": true, "optOutNotificationMethods": ["turn/diff/updated"] },
-        }),
-    );
-    connection.notify("initialized");
-    let account = connection.request("account/read", json!({}));
-    let config = connection.request("config/read", json!({ "cwd": cwd.to_string_lossy() }));
+    let mut connection =
+        Connection { process: Process::spawn(command, ScratchFiles::default())?, peer: Peer::default() };
+    let initialize = connection.request(Call::initialize());
+    connection.process.send(&rpc::notification(Call::Initialized));
+    let account = connection.request(Call::ReadAccount {});
+    let config = connection.request(Call::ReadConfig { cwd: cwd.to_string_lossy().into_owned() });
     Ok((connection, Handshake { initialize, account, config }))
 }
 
 impl Handshake {
-    pub async fn finish(self, connection: &mut Connection) -> Result<Server, Error> {
-        let initialized: Initialized =
-            connection.reply(self.initialize).await?.parse().map_err(|refusal| failure::refused(&refusal))?;
+    pub async fn finish<T>(self, connection: &mut Connection<T>) -> Result<Server, Error> {
+        let initialized: Initialized = connection.reply(&self.initialize).await??;
         let version = initialized.user_agent.split_once('/').and_then(|(_, rest)| rest.split_whitespace().next());
         // A turn can run without either of these, and says for itself what is wrong.
-        let login = connection.reply(self.account).await?.parse().unwrap_or_default();
-        let ConfigRead { config } = connection.reply(self.config).await?.parse().unwrap_or_default();
+        let login = connection.reply(&self.account).await?.or_log("read Codex's login").unwrap_or_default();
+        let config = connection.reply(&self.config).await?;
+        // The refusal may quote the config, and so a key.
+        let ConfigRead { config } = config.map_err(|_| "it refused").or_log("read Codex's config").unwrap_or_default();
         Ok(Server { version: version.map(str::to_owned), config, home: initialized.codex_home, login })
     }
 }
@@ -105,59 +104,46 @@ impl Server {
     }
 }
 
-pub(super) async fn launch(executable: &Executable, setup: &Setup, start: Start<'_>) -> Result<Launch, Error> {
-    let (mut connection, handshake) = connect(executable, &setup.cwd, &policy::trust_flags(setup))?;
+pub(super) async fn launch<T>(
+    executable: &Executable,
+    setup: &Setup,
+    start: Start<'_>,
+) -> Result<(Connection<T>, OpenThread), Error> {
+    let (mut connection, handshake) = connect(executable, &setup.cwd, &policy::trust_flags(setup)).await?;
     // Only read-only access has to know the user's settings first. Otherwise the thread opens while they are read.
-    let (server, loopholes, opening) = if setup.access == Access::ReadOnly {
-        let server = handshake.finish(&mut connection).await?;
-        let loopholes = Loopholes::find(&server.config, server.home.as_deref(), &setup.cwd);
-        let opening = open_thread(&mut connection, setup, &loopholes, start)?;
-        (server, loopholes, opening)
+    let (server, exemptions, opening) = if setup.access == Access::ReadOnly {
+        let (server, cwd) = (handshake.finish(&mut connection).await?, setup.cwd.clone());
+        let find = move || (WriteExemptions::find(&server.config, server.home.as_deref(), &cwd), server);
+        let (exemptions, server) = off_runtime(find).await;
+        let opening = connection.request(open_thread(setup, &exemptions, start)?);
+        (server, exemptions, opening)
     } else {
-        let opening = open_thread(&mut connection, setup, &Loopholes::default(), start)?;
-        (handshake.finish(&mut connection).await?, Loopholes::default(), opening)
+        let opening = connection.request(open_thread(setup, &WriteExemptions::default(), start)?);
+        (handshake.finish(&mut connection).await?, WriteExemptions::default(), opening)
     };
     let auth = server.auth(&executable.environment)?;
-    let opened: ThreadOpened =
-        connection.reply(opening).await?.parse().map_err(|refusal| failure::refused(&refusal))?;
+    let opened: ThreadOpened = connection.reply(&opening).await??;
 
-    let thread = opened.thread.id;
-    let mut turn_params = policy::turn_params(setup, &loopholes, &opened.sandbox);
-    turn_params["summary"] = server.config.model_reasoning_summary.as_deref().unwrap_or("auto").into();
+    let id = opened.thread.id;
     let files = opened.instruction_sources.into_iter().flatten();
-    Ok(Launch {
-        connection,
+    let thread = OpenThread {
         retention: Retention::of(&server.config, opened.model_provider.as_deref()),
-        ready: EngineReady { version: server.version, model: opened.model, engine_session: Some(thread.clone()), auth },
-        instruction_files: files.map(|path| path.canonicalize().unwrap_or(path)).collect(),
-        turn_params,
-        thread,
-    })
+        turn_settings: Some(policy::turn_settings(setup, &exemptions, &server.config, &opened.sandbox)),
+        ready: EngineReady { version: server.version, model: opened.model, engine_session: Some(id.clone()), auth },
+        instruction_files: off_runtime(|| files.map(|path| path.canonicalize().unwrap_or(path)).collect()).await,
+        id,
+    };
+    Ok((connection, thread))
 }
 
-fn open_thread(
-    connection: &mut Connection,
-    setup: &Setup,
-    loopholes: &Loopholes,
-    start: Start<'_>,
-) -> Result<RequestId, Error> {
-    let mut params = policy::thread_params(setup, loopholes)?;
-    // A new thread takes the process's folder. Naming it would put it on the user's trust list.
-    if let Start::Resume(thread) | Start::Fork(thread) = start {
-        params["threadId"] = thread.into();
-        params["cwd"] = setup.cwd.to_string_lossy().into();
-        params["excludeTurns"] = true.into();
-    }
-    if let (Start::New, Some(specs)) = (&start, dynamic_tools::specs(setup)) {
-        params["dynamicTools"] = specs;
-    }
-    if setup.state_dir.is_none() {
-        params["ephemeral"] = true.into();
-    }
-    let method = match start {
-        Start::New => "thread/start",
-        Start::Resume(_) => "thread/resume",
-        Start::Fork(_) => "thread/fork",
-    };
-    Ok(connection.request(method, params))
+fn open_thread(setup: &Setup, exemptions: &WriteExemptions, start: Start<'_>) -> Result<Call, Error> {
+    let settings = policy::thread_settings(setup, exemptions)?;
+    let cwd = setup.cwd.to_string_lossy().into_owned();
+    let stored =
+        |thread: &str, settings| StoredThread { thread_id: thread.to_owned(), cwd, exclude_turns: true, settings };
+    Ok(match start {
+        Start::New => Call::StartThread { settings, dynamic_tools: dynamic_tools::specs(setup) },
+        Start::Resume(thread) => Call::ResumeThread(stored(thread, settings)),
+        Start::Fork(thread) => Call::ForkThread(stored(thread, settings)),
+    })
 }

@@ -2,7 +2,6 @@
 
 mod approval;
 mod conversation;
-mod driver;
 mod dynamic_tools;
 mod failure;
 mod guidance;
@@ -12,14 +11,15 @@ mod policy;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod properties;
 mod rpc;
+mod send;
 mod state;
 mod translate;
+mod turn;
 mod wire;
 
 use std::path::Path;
 
 use async_trait::async_trait;
-use serde_json::json;
 
 use super::{Conversation, Engine, Model, Profile, Readiness, Setup};
 use crate::Error;
@@ -27,6 +27,7 @@ use crate::engine::executable::Executable;
 use conversation::CodexConversation;
 use launch::Handshake;
 use rpc::Connection;
+use send::Call;
 use wire::ModelPage;
 
 pub(crate) struct CodexEngine {
@@ -40,8 +41,8 @@ impl CodexEngine {
     }
 
     /// A server with no thread, outside any project.
-    fn connect(&self) -> Result<(Connection, Handshake), Error> {
-        launch::connect(&self.executable, Path::new("/"), &[])
+    async fn connect(&self) -> Result<(Connection, Handshake), Error> {
+        launch::connect(&self.executable, Path::new("/"), &[]).await
     }
 }
 
@@ -60,20 +61,21 @@ impl Engine for CodexEngine {
     }
 
     async fn check(&self) -> Result<Readiness, Error> {
-        let (mut connection, handshake) = self.connect()?;
+        let (mut connection, handshake) = self.connect().await?;
         let server = handshake.finish(&mut connection).await?;
-        connection.close().await;
+        connection.process.close().await;
         let auth = server.auth(&self.executable.environment)?;
-        Ok(Readiness { path: Some(self.executable.locate()?), version: server.version, auth })
+        Ok(Readiness { path: Some(self.executable.path().await?), version: server.version, auth })
     }
 
     async fn models(&self) -> Result<Vec<Model>, Error> {
-        let (mut connection, handshake) = self.connect()?;
+        let (mut connection, handshake) = self.connect().await?;
         let configured = handshake.finish(&mut connection).await?.config.model;
         let mut models = Vec::new();
         let mut cursor = None;
         loop {
-            let page: ModelPage = connection.call("model/list", json!({ "cursor": cursor })).await?;
+            let listing = connection.request(Call::ListModels { cursor: cursor.clone() });
+            let page: ModelPage = connection.reply(&listing).await??;
             models.extend(page.data.into_iter().map(|entry| Model {
                 is_default: configured.as_ref().map_or(entry.is_default, |configured| *configured == entry.model),
                 title: entry.display_name.unwrap_or_else(|| entry.model.clone()),
@@ -84,7 +86,7 @@ impl Engine for CodexEngine {
             }
             cursor = page.next_cursor;
         }
-        connection.close().await;
+        connection.process.close().await;
         if let Some(id) = configured.filter(|_| !models.iter().any(|model| model.is_default)) {
             models.insert(0, Model { title: id.clone(), id, is_default: true });
         }

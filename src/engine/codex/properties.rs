@@ -1,6 +1,6 @@
 //! The translator on any output, for the property tests and the fuzzer.
 
-use super::translate::{Effect, Translator};
+use super::translate::Translator;
 use super::wire::Frame;
 use crate::engine::Setup;
 use crate::event::{AgentEvent, Decision};
@@ -17,26 +17,20 @@ pub(crate) fn translate(output: &[u8]) -> Vec<(Option<String>, AgentEvent)> {
     let setup = Setup { cwd: "/project".into(), max_steps: Some(8), ..Setup::default() };
     let mut translator = Translator::new(&thread, None, &setup, None);
     translator.turn_accepted(turn);
-    let mut reports = Vec::new();
     for frame in frames {
         match frame {
-            Frame::Notification(notification) => translator.take(notification),
-            Frame::Request { request: Some(request), .. } => {
+            Frame::Notification(notification) => drop(translator.take(notification)),
+            Frame::Approval(_, request) => {
                 if let Some((_, approval)) = translator.ask(&request, "asked".to_owned()) {
                     translator.answered(&approval.tool_id, &Decision::Deny.into());
                 }
             }
             _ => {}
         }
-        while let Some(effect) = translator.next_effect() {
-            if let Effect::Event { agent, event } = effect {
-                reports.push((agent, event));
-            }
-        }
         if translator.is_settled() {
-            let _ = translator.finish();
+            translator.finish();
             translator.reset();
         }
     }
-    reports
+    translator.threads.out.take_events()
 }

@@ -1,18 +1,14 @@
 //! What it takes to resume a conversation.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::history::{History, Message};
 use super::translate::Reading;
 use crate::blocks::Ledger;
-use crate::{Error, ErrorKind};
+use crate::engine::kit::SavedState;
 
-const VERSION: u32 = 1;
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(super) struct State {
-    version: u32,
     /// Set once the thread has taken a prompt, since Codex stores none before that.
     pub thread: Option<String>,
     pub ledger: Ledger,
@@ -37,32 +33,12 @@ impl Receipt {
     }
 }
 
-impl Default for State {
-    fn default() -> Self {
-        Self {
-            version: VERSION,
-            thread: None,
-            ledger: Ledger::default(),
-            history: History::default(),
-            usage: None,
-            tools: None,
-        }
-    }
+impl SavedState for State {
+    const ENGINE: &str = "Codex";
+    const VERSION: u64 = 1;
 }
 
 impl State {
-    pub fn load(saved: Option<&Value>) -> Result<Self, Error> {
-        let Some(saved) = saved else { return Ok(Self::default()) };
-        Self::deserialize(saved).ok().filter(|state| state.version == VERSION).ok_or_else(|| {
-            let message = "the saved Codex conversation is damaged or from a later kinet. Start a new session.";
-            Error::new(ErrorKind::SessionNotFound, message)
-        })
-    }
-
-    pub fn to_value(&self) -> Value {
-        serde_json::to_value(self).unwrap_or_default()
-    }
-
     pub fn commit(&mut self, receipt: Receipt) {
         self.history.push(receipt.message);
         if let Some(ledger) = receipt.ledger {

@@ -6,7 +6,8 @@ use super::history::Part;
 use super::providers::{Client, Delta, Reply, Request, Voice};
 use crate::Error;
 use crate::engine::TurnIo;
-use crate::event::{AgentEvent, Notice, Retracted, Text, Usage, unix_millis};
+use crate::engine::kit::OpenTexts;
+use crate::event::{Notice, Usage, unix_millis};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 /// A provider that asks for a longer wait fails the turn, and the error says when to try again.
@@ -21,7 +22,7 @@ pub(super) struct Steps<'a> {
     io: &'a TurnIo,
     taken: u32,
     /// Texts stay open until their reply is whole, because until then a retry may void them.
-    open: Vec<OpenText>,
+    open: OpenTexts<usize>,
     warned_of_cut: bool,
     /// The model's window, to report with its usage.
     pub window: Option<u64>,
@@ -29,15 +30,9 @@ pub(super) struct Steps<'a> {
     is_aside: bool,
 }
 
-struct OpenText {
-    block: usize,
-    voice: Voice,
-    whole: Text,
-}
-
 impl<'a> Steps<'a> {
     pub(super) fn new(io: &'a TurnIo) -> Self {
-        Self { io, taken: 0, open: Vec::new(), warned_of_cut: false, window: None, is_aside: false }
+        Self { io, taken: 0, open: OpenTexts::default(), warned_of_cut: false, window: None, is_aside: false }
     }
 
     /// For a request that is no step of the agent. Only its usage and its retries are reported.
@@ -51,9 +46,9 @@ impl<'a> Steps<'a> {
     }
 
     /// What the model had said when its reply was cut short.
-    pub(super) fn unfinished(self) -> Vec<Part> {
-        let spoken = self.open.into_iter().filter(|text| text.voice == Voice::Text);
-        spoken.map(|text| Part::Text { text: text.whole.text }).collect()
+    pub(super) fn unfinished(mut self) -> Vec<Part> {
+        let spoken = self.open.close_where(|text| text.voice == Voice::Text).into_iter();
+        spoken.map(|text| Part::Text { text: text.so_far }).collect()
     }
 
     pub(super) async fn take(&mut self, client: &Client, request: &Request<'_>) -> Result<Reply, Error> {
@@ -77,16 +72,16 @@ impl<'a> Steps<'a> {
                 return Err(error);
             };
             retries += 1;
-            for void in std::mem::take(&mut self.open) {
-                self.io.emit(Retracted::new(void.whole.id)).await;
+            for void in self.open.close_all() {
+                self.io.emit(void.retracted()).await;
             }
             let message = format!("retry {retries} of {max_retries} in {:.1} s: {error}", wait.as_secs_f32());
             self.io.emit(Notice::warning("retry", message)).await;
             tokio::time::sleep(wait).await;
         };
         self.taken += 1;
-        for text in &self.open {
-            self.io.emit(completed(text.voice, text.whole.clone())).await;
+        for text in self.open.iter() {
+            self.io.emit(text.completed()).await;
         }
         if let Some(usage) = reply.usage.clone() {
             let mut usage = client.target().complete_usage(usage);
@@ -97,7 +92,7 @@ impl<'a> Steps<'a> {
             self.warn_if_cut(&usage, body.len().saturating_sub(image_bytes) as u64).await;
             self.io.emit(usage).await;
         }
-        self.open.clear();
+        self.open.close_all();
         Ok(reply)
     }
 
@@ -116,20 +111,8 @@ impl<'a> Steps<'a> {
         if text.is_empty() || self.is_aside {
             return;
         }
-        let known = self.open.iter().rposition(|open| (open.block, open.voice) == (block, voice));
-        let index = known.unwrap_or_else(|| {
-            let id = format!("text_{}", uuid::Uuid::new_v4().simple());
-            self.open.push(OpenText { block, voice, whole: Text::new(id, "") });
-            self.open.len() - 1
-        });
-        let whole = &mut self.open[index].whole;
-        whole.text.push_str(&text);
-        let delta = Text::new(whole.id.clone(), text);
-        let event = match voice {
-            Voice::Text => AgentEvent::TextDelta(delta),
-            Voice::Reasoning => AgentEvent::ReasoningDelta(delta),
-        };
-        self.io.emit(event).await;
+        let open = self.open.get_or_open(&block, voice, || (format!("text_{}", uuid::Uuid::new_v4().simple()), ()));
+        self.io.emit(open.push(text)).await;
     }
 
     /// Some local servers drop whatever exceeds their window, and only their token count shows it.
@@ -149,13 +132,6 @@ impl<'a> Steps<'a> {
 /// The size of a request as the provider counted it.
 pub(super) fn tokens_read(usage: &Usage) -> u64 {
     usage.total_tokens().saturating_sub(usage.output_tokens.unwrap_or(0))
-}
-
-fn completed(voice: Voice, whole: Text) -> AgentEvent {
-    match voice {
-        Voice::Text => AgentEvent::TextCompleted(whole),
-        Voice::Reasoning => AgentEvent::ReasoningCompleted(whole),
-    }
 }
 
 fn wait_before_retry(error: &Error, retries: u32) -> Option<Duration> {

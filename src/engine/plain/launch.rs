@@ -5,9 +5,9 @@ use std::path::Path;
 use crate::Error;
 use crate::blocks::paragraphs;
 use crate::engine::executable::Executable;
+use crate::engine::kit::{Process, ScratchFiles};
 use crate::engine::manifest::Manifest;
 use crate::event::Notice;
-use crate::process::{Process, scratch_file};
 
 /// Linux takes 128 KiB in one argument, with its closing NUL.
 const MAX_ARGUMENT_BYTES: usize = (128 << 10) - 1;
@@ -46,21 +46,21 @@ impl<'a> Channel<'a> {
     }
 }
 
-pub(super) fn start(executable: &Executable, cwd: &Path, guidance: &str, prompt: &str) -> Result<Process, Error> {
-    let mut command = executable.command(cwd)?;
-    let mut scratch = Vec::new();
+pub(super) async fn start(executable: &Executable, cwd: &Path, guidance: &str, prompt: &str) -> Result<Process, Error> {
+    let mut command = executable.command(cwd).await?;
+    let mut scratch = ScratchFiles::default();
     let mut prefix = "";
     match Channel::of(&executable.manifest, guidance) {
         Channel::Flag(flag) => {
             command.args([flag, guidance]);
         }
         Channel::FileFlag(flag) => {
-            scratch.push(scratch_file(guidance)?);
-            command.arg(flag).args(&scratch);
+            command.arg(flag).arg(scratch.add(guidance.to_owned()).await?);
         }
         Channel::Prefix => prefix = guidance,
     }
     let mut process = Process::spawn(command, scratch)?;
-    process.send_last(paragraphs([prefix, prompt]).into_bytes());
+    process.send_bytes(paragraphs([prefix, prompt]).into_bytes());
+    process.end_input();
     Ok(process)
 }

@@ -8,8 +8,8 @@ use self::launch::Channel;
 use super::{Conversation, Delivery, Engine, Finish, Profile, Readiness, Setup, TurnInput, TurnIo};
 use crate::blocks::Blocks;
 use crate::engine::executable::Executable;
+use crate::engine::kit::Process;
 use crate::event::{AgentEvent, EngineReady, Text};
-use crate::process::Process;
 use crate::{Error, ErrorKind};
 
 /// The runner holds an answer whole, so a command that never stops writing has to be stopped.
@@ -48,7 +48,7 @@ impl Engine for PlainEngine {
             let variable = loads.off_variable.as_ref().ok_or_else(|| self.cannot_honour("--no-discovery", fix))?;
             executable.environment.set(variable, "1");
         }
-        executable.locate()?;
+        executable.path().await?;
         Ok(Box::new(PlainConversation { executable, setup, guidance: String::new() }))
     }
 
@@ -58,7 +58,7 @@ impl Engine for PlainEngine {
 
     /// It only looks for the program, since running it could start a paid turn.
     async fn check(&self) -> Result<Readiness, Error> {
-        Ok(Readiness { path: Some(self.executable.locate()?), ..Readiness::default() })
+        Ok(Readiness { path: Some(self.executable.path().await?), ..Readiness::default() })
     }
 }
 
@@ -79,13 +79,14 @@ impl Conversation for PlainConversation {
     }
 
     async fn turn(&mut self, input: TurnInput, io: TurnIo) -> Result<Finish, Error> {
-        let mut process = launch::start(&self.executable, &self.setup.cwd, &self.guidance, &input.prompt)?;
+        let mut process = launch::start(&self.executable, &self.setup.cwd, &self.guidance, &input.prompt).await?;
         io.emit(EngineReady::default()).await;
-        tokio::select! {
-            result = relay(&mut process, &io, self.executable.manifest.title()) => result?,
-            () = io.cancelled() => process.stop().await,
-        }
-        Ok(Finish::default())
+        let relayed = tokio::select! {
+            relayed = relay(&mut process, &io, self.executable.manifest.title()) => relayed,
+            () = io.cancelled() => Ok(()),
+        };
+        process.stop().await;
+        relayed.map(|()| Finish::default())
     }
 }
 

@@ -6,20 +6,19 @@ use std::sync::{Arc, Mutex};
 
 use agent_client_protocol_schema::{ProtocolVersion, v1 as acp};
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::choices::Choices;
-use super::lock;
-use super::peer::{Message, Peer, failure, invalid, refusal};
+use super::client::{Client, failure, invalid};
 use super::thread::{Abilities, Thread};
 use crate::engine::McpServer;
+use crate::engine::kit::rpc::{self, Failure, Id, Message, Payload};
+use crate::serve::lock;
 use crate::{Runner, Session, SessionBuilder};
 
-type Reply = Result<Value, acp::Error>;
-
 pub(super) struct Agent {
-    pub peer: Peer,
+    pub client: Client,
     /// The connection is over.
     pub ending: CancellationToken,
     runner: Runner,
@@ -42,31 +41,21 @@ struct Opening {
 }
 
 impl Agent {
-    pub(super) fn new(runner: Runner, template: SessionBuilder, peer: Peer) -> Self {
+    pub(super) fn new(runner: Runner, template: SessionBuilder, client: Client) -> Self {
         let (ending, abilities, threads) = Default::default();
-        Self { peer, ending, choices: Choices::new(runner.clone()), runner, template, abilities, threads }
+        Self { client, ending, choices: Choices::new(runner.clone()), runner, template, abilities, threads }
     }
 
     pub(super) async fn take(&self, message: Message) {
         match message {
-            Message::Request { id, method, params } => match method.as_str() {
-                "session/new" | "session/load" | "session/resume" => match self.open(&method, params).await {
-                    Ok((thread, result)) => {
-                        self.peer.respond(id, Ok(result)).await;
-                        // Only now does the client know the session.
-                        thread.announce_commands(&self.peer).await;
-                    }
-                    Err(error) => self.peer.respond(id, Err(error)).await,
-                },
-                _ => self.peer.respond(id, self.call(&method, params).await).await,
-            },
-            Message::Notification { method, params } if method == "session/cancel" => {
-                let thread = parse(params).and_then(|cancel: acp::CancelNotification| self.thread(&cancel.session_id));
+            Message::Request(id, method, params) => self.call(id, &method, &params).await,
+            Message::Notification(method, params) if method == "session/cancel" => {
+                let thread = parse(&params).and_then(|cancel: acp::CancelNotification| self.thread(&cancel.session_id));
                 thread.iter().for_each(|thread| thread.cancel());
             }
-            Message::Notification { .. } => {}
-            Message::Response { id, result } => self.peer.deliver(&id, result),
-            Message::Invalid { id, error } => self.peer.respond(id, Err(error)).await,
+            Message::Notification(method, _) => tracing::debug!(method, "passed over an unknown notification"),
+            Message::Response(id, outcome) => self.client.deliver(&id, outcome),
+            Message::Invalid(id, failure) => self.client.send(rpc::refusal(id, failure)).await,
         }
     }
 
@@ -75,36 +64,55 @@ impl Agent {
         futures::future::join_all(threads.values().map(|thread| thread.close())).await;
     }
 
-    async fn call(&self, method: &str, params: Value) -> Reply {
+    async fn call(&self, id: Id, method: &str, params: &Payload) {
+        let client = &self.client;
         match method {
-            "initialize" => Ok(self.initialize(&parse(params)?)),
-            "session/list" => self.list(parse(params)?),
-            "session/prompt" => {
-                let request: acp::PromptRequest = parse(params)?;
-                let reason = self.thread(&request.session_id)?.prompt(request.prompt, &self.peer).await?;
-                Ok(json!(acp::PromptResponse::new(reason)))
-            }
-            "session/set_config_option" => {
-                let request: acp::SetSessionConfigOptionRequest = parse(params)?;
-                let thread = self.thread(&request.session_id)?;
-                thread.with_session(|session| Choices::set(session, &request))??;
-                Ok(json!(acp::SetSessionConfigOptionResponse::new(self.choices.of(&thread).await?)))
-            }
-            "session/close" => {
-                let request: acp::CloseSessionRequest = parse(params)?;
-                self.thread(&request.session_id)?;
-                self.close(&request.session_id).await;
-                Ok(json!(acp::CloseSessionResponse::new()))
-            }
-            _ => Err(refusal(acp::ErrorCode::MethodNotFound, format!("kinet has no method {method:?}"))),
+            "initialize" => client.respond(id, parse(params).map(|request| self.initialize(&request))).await,
+            "session/new" | "session/load" | "session/resume" => match self.open(method, params).await {
+                Ok((thread, choices)) => {
+                    if method == "session/new" {
+                        let opened = acp::NewSessionResponse::new(thread.id.clone()).config_options(choices);
+                        client.respond(id, Ok(opened)).await;
+                    } else {
+                        client.respond(id, Ok(acp::LoadSessionResponse::new().config_options(choices))).await;
+                    }
+                    // Only now does the client know the session.
+                    thread.announce_commands(client).await;
+                }
+                Err(error) => client.send(rpc::refusal(id, error)).await,
+            },
+            "session/list" => client.respond(id, parse(params).and_then(|request| self.list(request))).await,
+            "session/prompt" => client.respond(id, self.prompt(params).await).await,
+            "session/set_config_option" => client.respond(id, self.configure(params).await).await,
+            "session/close" => client.respond(id, self.close_on_request(params).await).await,
+            _ => client.send(rpc::refusal(id, Failure::no_method(method))).await,
         }
     }
 
-    fn initialize(&self, request: &acp::InitializeRequest) -> Value {
-        let client = &request.client_capabilities;
+    async fn prompt(&self, params: &Payload) -> Result<acp::PromptResponse, acp::Error> {
+        let request: acp::PromptRequest = parse(params)?;
+        self.thread(&request.session_id)?.prompt(request.prompt, &self.client).await.map(acp::PromptResponse::new)
+    }
+
+    async fn configure(&self, params: &Payload) -> Result<acp::SetSessionConfigOptionResponse, acp::Error> {
+        let request: acp::SetSessionConfigOptionRequest = parse(params)?;
+        let thread = self.thread(&request.session_id)?;
+        thread.with_session(|session| Choices::set(session, &request))??;
+        self.choices.of(&thread).await.map(acp::SetSessionConfigOptionResponse::new)
+    }
+
+    async fn close_on_request(&self, params: &Payload) -> Result<acp::CloseSessionResponse, acp::Error> {
+        let request: acp::CloseSessionRequest = parse(params)?;
+        self.thread(&request.session_id)?;
+        self.close(&request.session_id).await;
+        Ok(acp::CloseSessionResponse::new())
+    }
+
+    fn initialize(&self, request: &acp::InitializeRequest) -> acp::InitializeResponse {
+        let offered = &request.client_capabilities;
         *lock(&self.abilities) = Abilities {
-            forms: client.elicitation.as_ref().is_some_and(|elicitation| elicitation.form.is_some()),
-            notices: client.session.as_ref().is_some_and(|session| session.notices.is_some()),
+            forms: offered.elicitation.as_ref().is_some_and(|elicitation| elicitation.form.is_some()),
+            notices: offered.session.as_ref().is_some_and(|session| session.notices.is_some()),
         };
         let sessions = acp::SessionCapabilities::new()
             .list(acp::SessionListCapabilities::new())
@@ -115,21 +123,21 @@ impl Agent {
             .load_session(true)
             .prompt_capabilities(acp::PromptCapabilities::new().image(true).embedded_context(true))
             .session_capabilities(sessions);
-        let response = acp::InitializeResponse::new(ProtocolVersion::V1)
+        acp::InitializeResponse::new(ProtocolVersion::V1)
             .agent_capabilities(capabilities)
-            .agent_info(acp::Implementation::new("kinet", env!("CARGO_PKG_VERSION")));
-        json!(response)
+            .agent_info(acp::Implementation::new("kinet", env!("CARGO_PKG_VERSION")))
     }
 
-    async fn open(&self, method: &str, params: Value) -> Result<(Arc<Thread>, Value), acp::Error> {
+    async fn open(
+        &self,
+        method: &str,
+        params: &Payload,
+    ) -> Result<(Arc<Thread>, Vec<acp::SessionConfigOption>), acp::Error> {
         let opening: Opening = parse(params)?;
         let builder = self.describe(&opening)?;
-        let (thread, result) = if method == "session/new" {
+        let thread = if method == "session/new" {
             let session = self.start(builder).await?;
-            let thread = self.thread_for(session.id().to_owned().into(), session);
-            let response = acp::NewSessionResponse::new(thread.id.clone());
-            let result = json!(response.config_options(self.choices.of(&thread).await?));
-            (thread, result)
+            self.thread_for(session.id().to_owned().into(), session)
         } else {
             let id = opening.session_id.ok_or_else(|| invalid(format!("{method} needs a sessionId")))?;
             self.close(&id).await;
@@ -137,12 +145,12 @@ impl Agent {
             let session = self.start(builder.resume(id.to_string()).lazy(true)).await?;
             let events = self.runner.events(session.id(), 1).map_err(failure)?;
             let thread = self.thread_for(id, session);
-            thread.catch_up(events, (method == "session/load").then_some(&self.peer)).await?;
-            let result = json!(acp::LoadSessionResponse::new().config_options(self.choices.of(&thread).await?));
-            (thread, result)
+            thread.catch_up(events, (method == "session/load").then_some(&self.client)).await?;
+            thread
         };
+        let choices = self.choices.of(&thread).await?;
         lock(&self.threads).insert(thread.id.clone(), thread.clone());
-        Ok((thread, result))
+        Ok((thread, choices))
     }
 
     fn describe(&self, opening: &Opening) -> Result<SessionBuilder, acp::Error> {
@@ -167,7 +175,7 @@ impl Agent {
         Arc::new(Thread::new(id, session, *lock(&self.abilities), self.ending.child_token()))
     }
 
-    fn list(&self, request: acp::ListSessionsRequest) -> Reply {
+    fn list(&self, request: acp::ListSessionsRequest) -> Result<acp::ListSessionsResponse, acp::Error> {
         let cwd = request.cwd.map(|cwd| cwd.canonicalize().unwrap_or(cwd));
         let mut sessions = self.runner.sessions().map_err(failure)?;
         sessions.retain(|info| {
@@ -177,7 +185,7 @@ impl Agent {
             let updated = info.updated.try_into().ok().and_then(|time| jiff::Timestamp::from_millisecond(time).ok());
             acp::SessionInfo::new(info.id, info.cwd).title(info.title).updated_at(updated.map(|time| time.to_string()))
         });
-        Ok(json!(acp::ListSessionsResponse::new(listed.collect())))
+        Ok(acp::ListSessionsResponse::new(listed.collect()))
     }
 
     async fn close(&self, id: &acp::SessionId) {
@@ -192,8 +200,8 @@ impl Agent {
     }
 }
 
-fn parse<T: DeserializeOwned>(params: Value) -> Result<T, acp::Error> {
-    serde_json::from_value(params).map_err(|cause| invalid(format!("the params do not fit the method: {cause}")))
+fn parse<T: DeserializeOwned>(params: &Payload) -> Result<T, acp::Error> {
+    params.parse().map_err(|cause| invalid(format!("the params do not fit the method: {cause}")))
 }
 
 fn mcp_servers(servers: &[acp::McpServer]) -> Result<BTreeMap<String, McpServer>, acp::Error> {

@@ -3,15 +3,16 @@
 use agent_client_protocol_schema::v1 as acp;
 use tokio_util::sync::CancellationToken;
 
+use super::client::Client;
 use super::diff;
-use super::peer::Peer;
-use super::updates::{literal, tool_kind};
+use super::markdown::literal;
+use super::updates::tool_kind;
 use crate::event::{Answer, ApprovalRequested, Decision, Question};
 
 const UNANSWERED: &str = "The user gave no answer here. If you need one, ask in your reply.";
 
 pub(super) struct Asking<'a> {
-    pub peer: &'a Peer,
+    pub client: &'a Client,
     pub session: &'a acp::SessionId,
     pub request: ApprovalRequested,
     /// Whether the client can show a form.
@@ -80,7 +81,7 @@ impl Asking<'_> {
         let call = call.kind(tool_kind(self.request.kind)).status(acp::ToolCallStatus::Pending);
         let call = acp::ToolCallUpdate::new(self.request.tool_id.clone(), call);
         let request = acp::RequestPermissionRequest::new(self.session.clone(), call, options);
-        let response = self.peer.request("session/request_permission", request, self.resolved.cancelled()).await;
+        let response = self.client.request("session/request_permission", request, self.resolved.cancelled()).await;
         match response.map(|response: acp::RequestPermissionResponse| response.outcome) {
             Some(acp::RequestPermissionOutcome::Selected(selected)) => Some(selected.option_id.to_string()),
             Some(acp::RequestPermissionOutcome::Cancelled) => None,
@@ -106,7 +107,7 @@ impl Asking<'_> {
         let scope = acp::ElicitationSessionScope::new(self.session.clone()).tool_call_id(call);
         let form = acp::ElicitationFormMode::new(scope, schema);
         let request = acp::CreateElicitationRequest::new(form, "The agent needs your answer.");
-        let response = self.peer.request("elicitation/create", request, self.resolved.cancelled()).await;
+        let response = self.client.request("elicitation/create", request, self.resolved.cancelled()).await;
         let action = response.map(|response: acp::CreateElicitationResponse| response.action);
         let Some(acp::ElicitationAction::Accept(accepted)) = action else { return unanswered() };
 

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use agent_client_protocol_schema::v1 as acp;
 
-use super::lock;
-use super::peer::{failure, invalid};
+use super::client::{failure, invalid};
 use super::thread::Thread;
 use crate::engine::Model;
+use crate::serve::lock;
 use crate::{Runner, Session};
 
 /// A session opens without the list of models rather than wait longer for it.
@@ -62,6 +62,7 @@ impl Choices {
             return known.clone();
         }
         let Ok(Ok(models)) = tokio::time::timeout(LISTING_TIME, self.runner.models(engine)).await else {
+            tracing::warn!(engine, "cannot list the models");
             return Vec::new();
         };
         lock(&self.models).insert(engine.to_owned(), models.clone());

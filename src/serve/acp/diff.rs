@@ -2,7 +2,7 @@
 
 use agent_client_protocol_schema::v1 as acp;
 
-use super::updates::literal;
+use super::markdown::literal;
 use crate::event::{Change, ChangeKind};
 
 #[derive(Debug, Default, PartialEq)]

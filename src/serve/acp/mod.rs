@@ -3,8 +3,9 @@
 mod agent;
 mod approval;
 mod choices;
+mod client;
 mod diff;
-mod peer;
+mod markdown;
 mod prompt;
 mod thread;
 mod updates;
@@ -18,8 +19,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::timeout;
 
 use self::agent::Agent;
-use self::peer::Peer;
-use super::lock;
+use self::client::Client;
 use crate::{Error, ErrorKind, Runner, SessionBuilder};
 
 /// With this many messages unanswered, no more are read.
@@ -37,28 +37,28 @@ pub async fn acp(
     input: impl AsyncRead + Send + Unpin + 'static,
     output: impl AsyncWrite + Send + Unpin + 'static,
 ) -> Result<(), Error> {
-    let (peer, outbox) = Peer::new();
-    let mut writing = pin!(peer::write(outbox, output).fuse());
-    let mut serving = pin!(serve(Agent::new(runner, template, peer), input));
+    let (client, outbox) = Client::new();
+    let mut writing = pin!(client::write(outbox, output).fuse());
+    let mut serving = pin!(serve(Agent::new(runner, template, client), input));
     let ended = tokio::select! {
         read = &mut serving => read.and(timeout(PARTING_TIME, writing).await.unwrap_or(Ok(()))),
         written = &mut writing => serving.await.and(written),
     };
     match ended {
         Err(cause) if cause.kind() != std::io::ErrorKind::BrokenPipe => {
-            Err(Error::new(ErrorKind::Other, format!("the ACP connection failed: {cause}")))
+            Err(Error::new(ErrorKind::Other, format!("the ACP connection failed: {cause}")).caused_by(cause))
         }
         _ => Ok(()),
     }
 }
 
 async fn serve(agent: Agent, input: impl AsyncRead + Unpin) -> std::io::Result<()> {
-    let mut messages = pin!(peer::read(input));
+    let mut messages = pin!(client::read(input));
     // These start in the order of their messages, so a cancel never overtakes its prompt.
     let mut in_flight = FuturesUnordered::new();
     let read = loop {
         tokio::select! {
-            () = agent.peer.gone() => break Ok(()),
+            () = agent.client.gone() => break Ok(()),
             Some(()) = in_flight.next() => {}
             message = messages.next(), if in_flight.len() < MAX_IN_FLIGHT => match message {
                 Some(Ok(message)) => in_flight.push(agent.take(message)),
@@ -68,7 +68,9 @@ async fn serve(agent: Agent, input: impl AsyncRead + Unpin) -> std::io::Result<(
         }
     };
     agent.ending.cancel();
-    let _ = timeout(PARTING_TIME, in_flight.count()).await;
+    if timeout(PARTING_TIME, in_flight.count()).await.is_err() {
+        tracing::warn!("gave up on the ACP client's last requests");
+    }
     agent.close_all().await;
     read
 }

@@ -3,8 +3,8 @@
 use agent_client_protocol_schema::v1 as acp;
 use base64::Engine;
 
-use super::peer::{failure, invalid};
-use super::updates::literal;
+use super::client::{failure, invalid};
+use super::markdown::literal;
 use crate::tool::Image;
 use crate::{Prompt, Session};
 

@@ -9,10 +9,11 @@ use futures::stream::FuturesUnordered;
 use tokio_util::sync::CancellationToken;
 
 use super::approval::Asking;
-use super::peer::{Peer, failure, refusal};
+use super::client::{Client, failure, refusal};
+use super::prompt;
 use super::updates::Updates;
-use super::{lock, prompt};
 use crate::event::{Outcome, StopReason, TurnEnded};
+use crate::serve::lock;
 use crate::{AgentEvent, Session, SessionHandle, StoredEvents, Turn};
 
 /// The optional parts of the protocol that the client has.
@@ -61,17 +62,17 @@ impl Thread {
     }
 
     /// Reads the log for the usage so far, and replays it if there is an audience.
-    pub(super) async fn catch_up(&self, events: StoredEvents, audience: Option<&Peer>) -> Result<(), acp::Error> {
+    pub(super) async fn catch_up(&self, events: StoredEvents, audience: Option<&Client>) -> Result<(), acp::Error> {
         let mut updates = self.updates.lock().await;
         for event in events {
-            if let (Some(update), Some(peer)) = (updates.replayed(event.map_err(failure)?), audience) {
-                peer.update(&self.id, update).await;
+            if let (Some(update), Some(client)) = (updates.replayed(event.map_err(failure)?), audience) {
+                client.update(&self.id, update).await;
             }
         }
         Ok(())
     }
 
-    pub(super) async fn announce_commands(&self, peer: &Peer) {
+    pub(super) async fn announce_commands(&self, client: &Client) {
         let Ok(Ok(report)) = self.with_session(Session::context_report) else { return };
         let definitions = report.skills.into_iter().chain(report.commands);
         let commands: Vec<_> = definitions
@@ -79,14 +80,14 @@ impl Thread {
             .collect();
         if !commands.is_empty() {
             let update = acp::SessionUpdate::AvailableCommandsUpdate(acp::AvailableCommandsUpdate::new(commands));
-            peer.update(&self.id, update).await;
+            client.update(&self.id, update).await;
         }
     }
 
     pub(super) async fn prompt(
         &self,
         blocks: Vec<acp::ContentBlock>,
-        peer: &Peer,
+        client: &Client,
     ) -> Result<acp::StopReason, acp::Error> {
         let interrupt = lock(&self.interrupt).child_token();
         let mut updates = self.updates.lock().await;
@@ -96,7 +97,7 @@ impl Thread {
         let (turn, handle) = self.with_session(|session| {
             prompt::from_blocks(session, blocks).map(|prompt| (session.turn(prompt), session.handle()))
         })??;
-        let end = self.follow(turn, &handle, &mut updates, peer, &interrupt).await;
+        let end = self.follow(turn, &handle, &mut updates, client, &interrupt).await;
         match end {
             // The protocol wants this answer to a cancel, whatever else became of the turn.
             _ if interrupt.is_cancelled() => Ok(acp::StopReason::Cancelled),
@@ -110,7 +111,7 @@ impl Thread {
         mut turn: Turn,
         handle: &SessionHandle,
         updates: &mut Updates,
-        peer: &Peer,
+        client: &Client,
         interrupt: &CancellationToken,
     ) -> Option<TurnEnded> {
         let mut asks = FuturesUnordered::new();
@@ -134,7 +135,7 @@ impl Thread {
                     let resolved = CancellationToken::new();
                     open_approvals.insert(request.id.clone(), resolved.clone().drop_guard());
                     let (request, forms) = (request.clone(), self.abilities.forms);
-                    let asking = Asking { peer, session: &self.id, request, forms, resolved };
+                    let asking = Asking { client, session: &self.id, request, forms, resolved };
                     asks.push(async move {
                         match asking.ask().await {
                             Some(answer) => drop(handle.answer(&asking.request.id, answer)),
@@ -148,7 +149,7 @@ impl Thread {
             }
             if let Some(update) = updates.live(event) {
                 // An ask that waits for room in the outbox must go on being polled, or it would keep that room.
-                let mut sending = std::pin::pin!(peer.update(&self.id, update));
+                let mut sending = std::pin::pin!(client.update(&self.id, update));
                 loop {
                     tokio::select! {
                         biased;

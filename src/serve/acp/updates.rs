@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use agent_client_protocol_schema::v1 as acp;
 
 use super::diff;
+use super::markdown::literal;
 use crate::event::{
     Notice, NoticeLevel, Plan, PlanStatus, Text, ToolCompleted, ToolKind, ToolStarted, ToolStatus, Usage,
 };
@@ -137,13 +138,6 @@ impl Updates {
         let text = format!("\n\n{}\n\n", literal(&format!("kinet: {}", notice.message)));
         is_warning.then(|| words(Text::new(format!("notice-{}", seq.unwrap_or_default()), text), false))
     }
-}
-
-/// Fences text, which a client would otherwise read as Markdown.
-pub(super) fn literal(text: &str) -> String {
-    let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or_default();
-    let fence = "`".repeat(longest_run.max(2) + 1);
-    format!("{fence}\n{}\n{fence}", text.strip_suffix('\n').unwrap_or(text))
 }
 
 pub(super) fn tool_kind(kind: ToolKind) -> acp::ToolKind {

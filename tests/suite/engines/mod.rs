@@ -1,6 +1,8 @@
 //! What holds of any engine, and engines of your own.
 
 mod conformance;
+mod kit;
 mod manifests;
 mod misbehaving_clis;
+mod surroundings;
 mod unruly_engine;

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::event::{StopReason, ToolCompleted, ToolStatus, Usage};
+use crate::event::{AgentEvent, StopReason, ToolCompleted, ToolStatus, Usage};
 
 macro_rules! transcript {
     ($name:literal) => {
@@ -18,17 +18,12 @@ struct Played {
 }
 
 fn play(transcript: &str) -> Played {
-    let mut translator = Translator::new("/project".into(), Tasks::default(), false);
+    let mut translator = Translator::new("/project".into(), Tasks::default(), Vec::new(), false);
     let mut played = Played::default();
     for line in transcript.lines() {
         translator.take(line.as_bytes());
-        for effect in std::mem::take(&mut translator.effects) {
-            match effect {
-                Effect::Emit(agent, event) => played.events.push((agent, event)),
-                Effect::Abort(error) => played.outcomes.push(Err(error)),
-                _ => {}
-            }
-        }
+        played.events.extend(translator.out.take_events());
+        played.outcomes.extend(translator.fatal.take().map(Err));
         played.outcomes.extend(translator.finish());
     }
     played
@@ -202,7 +197,7 @@ fn what_is_not_understood_costs_only_itself() {
 fn a_late_steer_keeps_the_turn_open_for_its_round() {
     let result = |id: &str| json!({ "type": "result", "subtype": "success", "user_message_uuids": [id] }).to_string();
     let mut translator = Translator::default();
-    translator.steered("steer".to_owned(), "Also this".to_owned());
+    translator.steer("steer".to_owned(), "Also this");
     translator.take(result("prompt").as_bytes());
     assert_eq!(translator.finish(), None);
     translator.take(result("steer").as_bytes());
@@ -212,7 +207,7 @@ fn a_late_steer_keeps_the_turn_open_for_its_round() {
 #[test]
 fn a_prompt_cancelled_in_the_queue_ends_the_turn() {
     let mut translator = Translator::default();
-    translator.prompted("new".to_owned());
+    translator.prompt("new".to_owned(), "", &TurnInput::default());
     for (id, state, ends) in [("old", "cancelled", false), ("new", "queued", false), ("new", "cancelled", true)] {
         let frame = json!({ "type": "command_lifecycle", "command_uuid": id, "state": state });
         translator.take(frame.to_string().as_bytes());

@@ -1,76 +1,57 @@
 //! From Codex's notifications to events. No I/O happens here.
 
-mod agents;
-mod asks;
-mod items;
 #[cfg(test)]
 mod tests;
+mod threads;
+mod tool_calls;
 mod tools;
 mod usage;
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::path::PathBuf;
+use std::collections::BTreeSet;
 
-pub(super) use tools::unwrap_shell;
 pub(super) use usage::Reading;
 
 use super::failure;
-use super::wire::{Body, ErrorReport, Notification, Origin, RateLimits, TokenUsage, Turn, TurnStatus};
+use super::wire::{
+    Body, ErrorReport, Item, ItemKind, Notification, Origin, RateLimits, ServerRequest, Stream, TokenUsage, Turn,
+    TurnStatus,
+};
+use crate::engine::kit::Voice;
 use crate::engine::{Finish, Setup};
-use crate::event::{AgentEvent, Change, Notice, Plan, PlanStatus, PlanStep, StopReason, ToolStarted};
+use crate::event::{
+    AgentEvent, Answer, ApprovalRequested, Compacted, Notice, Plan, PlanStatus, PlanStep, StopReason, Text,
+};
 use crate::{Error, ErrorKind};
-use items::OpenText;
-use usage::Meter;
+use threads::Threads;
+use tool_calls::ToolCalls;
 
+const PARAGRAPH: &str = "\n\n";
+/// A sub-agent can be heard just before the call that names it returns. Past this many frames it is a stranger.
+const MAX_UNCLAIMED: usize = 10_000;
 /// Warnings that would come with every launch or every compaction, and that ask for nothing.
 const NOISE: [&str; 3] = ["could not find bubblewrap", "Long threads and multiple compactions", "session-flags:"];
 const UNTRUSTED: &str = "Project-local config, hooks, and exec policies are disabled";
 
-/// What the driver is to do or know.
-#[derive(Debug)]
-#[expect(clippy::large_enum_variant, reason = "nearly all are events, and a box would cost every delta")]
-pub(super) enum Effect {
-    /// `agent` is the tool call that started the sub-agent.
-    Event {
-        agent: Option<String>,
-        event: AgentEvent,
-    },
+/// What a notification says of the main thread, beyond its events.
+pub(super) enum Signal {
     /// The thread now holds the oldest message that was on its way.
     MessageTaken,
+    /// The user's hook refused that message, for this reason.
+    MessageRefused(String),
     CompactionStarted,
-    /// The turn has its result and must be interrupted.
-    Stop,
 }
 
 /// Follows one server process through its turns.
-#[derive(Debug)]
 pub(super) struct Translator {
-    cwd: PathBuf,
-    main: String,
+    pub threads: Threads,
+    pub calls: ToolCalls,
     model: Option<String>,
     max_steps: Option<u32>,
     project_files: bool,
-    /// The main thread and each sub-agent's, by id.
-    threads: BTreeMap<String, Thread>,
     warned: BTreeSet<String>,
     /// When the exhausted allowance comes back, in Unix milliseconds.
     limit_resets_at: Option<u64>,
     progress: Progress,
-    effects: VecDeque<Effect>,
-}
-
-#[derive(Debug, Default)]
-struct Thread {
-    meter: Meter,
-    /// The turn that it is running.
-    turn: Option<String>,
-    /// For a sub-agent, the open tool call that stands for it, and the thread that made the call.
-    call: Option<String>,
-    parent: Option<String>,
-    texts: Vec<OpenText>,
-    last_text: Option<String>,
-    /// During a compaction, the conversation's size before it.
-    compacting: Option<Option<u64>>,
 }
 
 /// What is known of the turn that kinet is running.
@@ -84,85 +65,78 @@ struct Progress {
     steps: u32,
     step_called_a_tool: bool,
     retries: u32,
-    tools: Vec<OpenTool>,
+    /// The result, if Codex's turn completes as though all were well.
+    failure: Option<Error>,
     /// What came from threads that no call has named yet.
     unclaimed: Vec<Notification>,
 }
 
-#[derive(Debug)]
-struct OpenTool {
-    thread: String,
-    started: ToolStarted,
-    changes: Vec<Change>,
-    denied: bool,
-    /// Codex shows no item for it, so its answer ends it.
-    is_stand_in: bool,
-}
-
 impl Translator {
     pub fn new(thread: &str, model: Option<String>, setup: &Setup, saved: Option<Reading>) -> Self {
-        let main = Thread { meter: Meter::from_saved(saved), ..Thread::default() };
         Self {
-            cwd: setup.cwd.clone(),
-            main: thread.to_owned(),
+            threads: Threads::new(thread, saved),
+            calls: ToolCalls::new(setup),
             model,
             max_steps: setup.max_steps,
             project_files: setup.project_files,
-            threads: BTreeMap::from([(thread.to_owned(), main)]),
             warned: BTreeSet::new(),
             limit_resets_at: None,
             progress: Progress::default(),
-            effects: VecDeque::new(),
         }
     }
 
     /// Forgets the turn before.
     pub fn reset(&mut self) {
         self.progress = Progress::default();
-        self.effects.clear();
-        for thread in self.threads.values_mut() {
-            *thread =
-                Thread { meter: std::mem::take(&mut thread.meter), parent: thread.parent.take(), ..Thread::default() };
-        }
+        self.threads.reset();
+        self.calls.reset();
     }
 
-    pub fn next_effect(&mut self) -> Option<Effect> {
-        self.effects.pop_front()
-    }
-
-    /// The main thread's turn, while it runs.
-    pub fn turn_id(&self) -> Option<&str> {
-        self.threads.get(&self.main)?.turn.as_deref()
-    }
-
-    /// Each thread that is running, with its turn.
-    pub fn running(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.threads.iter().filter_map(|(id, thread)| Some((id.as_str(), thread.turn.as_deref()?)))
-    }
-
-    pub fn has_result(&self) -> bool {
-        self.progress.result.is_some()
+    /// Whether the turn has its result and must be interrupted.
+    pub fn is_stopped(&self) -> bool {
+        self.progress.stopped
     }
 
     /// Whether the main thread and every sub-agent have finished.
     pub fn is_settled(&self) -> bool {
-        self.has_result() && self.threads.values().all(|thread| thread.turn.is_none() && thread.call.is_none())
+        self.progress.result.is_some() && self.threads.by_id.values().all(|it| it.turn.is_none() && it.call.is_none())
     }
 
-    pub fn reading(&self) -> Option<Reading> {
-        self.threads.get(&self.main)?.meter.reading
+    /// The turn's result, if it has one.
+    pub fn finish(&mut self) -> Option<Result<Finish, Error>> {
+        let result = self.progress.result.take()?;
+        let text = self.threads.get(&self.threads.main.clone()).last_text.take();
+        Some(result.map(|stop_reason| Finish { text, ..stop_reason.into() }))
     }
 
-    pub fn finish(&mut self) -> Result<Finish, Error> {
-        let stop_reason = self.progress.result.take().unwrap_or(Ok(StopReason::EndTurn))?;
-        Ok(Finish { text: self.thread(&self.main.clone()).last_text.take(), ..stop_reason.into() })
+    pub fn fail_when_complete(&mut self, error: Error) {
+        self.progress.failure.get_or_insert(error);
     }
 
-    pub fn take(&mut self, Notification { origin, body }: Notification) {
+    /// The approval to ask for, with the sub-agent that asks. `None` if the request is left over from an earlier turn.
+    pub fn ask(&mut self, request: &ServerRequest, fallback_id: String) -> Option<(Option<String>, ApprovalRequested)> {
+        let thread = request.origin.thread_id.clone().unwrap_or_else(|| self.threads.main.clone());
+        let turn = request.origin.turn_id.as_deref();
+        if self.progress.stopped || (thread == self.threads.main && turn.is_some() && turn != self.threads.main_turn())
+        {
+            return None;
+        }
+        Some((self.threads.agent_of(&thread), self.calls.ask(&mut self.threads, &thread, request, fallback_id)))
+    }
+
+    pub fn answered(&mut self, tool_id: &str, answer: &Answer) {
+        self.calls.answered(&mut self.threads, tool_id, answer);
+    }
+
+    pub fn take(&mut self, Notification { origin, body }: Notification) -> Option<Signal> {
         let Origin { thread_id, turn_id } = origin;
-        let id = thread_id.unwrap_or_else(|| self.main.clone());
-        let Some(thread) = self.threads.get_mut(&id) else {
-            return self.hold_unclaimed(Notification { origin: Origin { thread_id: Some(id), turn_id }, body });
+        let id = thread_id.unwrap_or_else(|| self.threads.main.clone());
+        let is_main = id == self.threads.main;
+        let Some(thread) = self.threads.by_id.get_mut(&id) else {
+            if self.progress.unclaimed.len() < MAX_UNCLAIMED {
+                self.progress.unclaimed.push(Notification { origin: Origin { thread_id: Some(id), turn_id }, body });
+            }
+            return None;
         };
         // A resume replays the last usage, and a command may outlive its turn.
         let is_stale = turn_id.is_some() && turn_id != thread.turn;
@@ -171,18 +145,23 @@ impl Translator {
             Body::TokenUsage(report) if is_stale => drop(thread.meter.advance(&report)),
             _ if is_stale => {}
             Body::Delta { stream, item, text } => self.delta(&id, stream, item, text),
-            Body::ReasoningPart { item } => self.reasoning_part(&id, item),
-            Body::ItemStarted(item) => self.item_started(&id, &item),
-            Body::ItemCompleted(item) => self.item_completed(&id, *item),
+            Body::ReasoningPart { item } => {
+                if thread.texts.iter().any(|open| open.key == item) {
+                    self.delta(&id, Stream::Reasoning, item, PARAGRAPH.to_owned());
+                }
+            }
+            Body::ItemStarted(item) => return self.item_started(&id, &item).filter(|_| is_main),
+            Body::ItemCompleted(item) => return self.item_completed(&id, *item).filter(|_| is_main),
+            Body::MessageRefused(reason) => return is_main.then_some(Signal::MessageRefused(reason)),
             Body::TokenUsage(report) => self.usage(&id, &report),
             Body::Plan(entries) => {
                 let steps = entries.into_iter().map(|entry| PlanStep::new(entry.step, plan_status(&entry.status)));
-                self.emit(&id, Plan::new(steps));
+                self.threads.emit(&id, Plan::new(steps));
             }
             Body::Error(report) => self.error(&id, &report),
-            Body::TurnCompleted(turn) if id == self.main => self.turn_completed(*turn),
-            Body::TurnCompleted(turn) => self.agent_turn_completed(&id, *turn),
-            Body::ThreadClosed => self.agent_gone(&id, None),
+            Body::TurnCompleted(turn) if is_main => self.turn_completed(*turn),
+            Body::TurnCompleted(turn) => self.threads.agent_turn_completed(&id, *turn),
+            Body::ThreadClosed => self.threads.agent_gone(&id, None),
             Body::Warning(message) => self.warning(message),
             Body::McpStartup(startup) => {
                 if let Some(error) = startup.error {
@@ -197,33 +176,115 @@ impl Translator {
                 self.warn_once("model_fallback", format!("Codex answered with {model} instead"))
             }
         }
+        None
+    }
+
+    fn delta(&mut self, id: &str, stream: Stream, item: String, text: String) {
+        match stream {
+            _ if text.is_empty() || self.progress.stopped => {}
+            Stream::Text => self.threads.delta(id, Voice::Text, &item, text),
+            Stream::Reasoning => self.threads.delta(id, Voice::Reasoning, &item, text),
+            Stream::ToolOutput => self.threads.emit(id, AgentEvent::ToolOutput(Text { id: item, text })),
+        }
+    }
+
+    fn item_started(&mut self, id: &str, item: &Item) -> Option<Signal> {
+        match &item.kind {
+            ItemKind::UserMessage | ItemKind::Other => {}
+            ItemKind::ContextCompaction => {
+                let thread = self.threads.get(id);
+                thread.compacting = Some(thread.meter.context_tokens());
+                return Some(Signal::CompactionStarted);
+            }
+            ItemKind::SubAgentActivity { kind, agent_thread_id, agent_path } => {
+                self.threads.agent_activity(id, &item.id, kind, agent_thread_id, agent_path.as_deref());
+            }
+            kind => {
+                if id == self.threads.main {
+                    self.stop_if_out_of_steps();
+                    let is_text = matches!(kind, ItemKind::AgentMessage { .. } | ItemKind::Reasoning { .. });
+                    self.progress.step_called_a_tool |= !is_text;
+                }
+                match kind {
+                    ItemKind::CollabAgentToolCall(call) => self.threads.agent_call_started(id, &item.id, call),
+                    // Its query is known only at the end.
+                    ItemKind::WebSearch { .. } => {}
+                    _ => self.calls.start(&mut self.threads, id, item),
+                }
+            }
+        }
+        self.take_claimed();
+        None
+    }
+
+    fn item_completed(&mut self, id: &str, item: Item) -> Option<Signal> {
+        let is_stopped = self.progress.stopped;
+        match item.kind {
+            ItemKind::UserMessage => {
+                // A message in mid-turn cuts the stream, and the text that it cut never completes.
+                for open in self.threads.get(id).texts.close_all().into_iter().filter(|_| !is_stopped) {
+                    self.threads.complete_text(id, open.voice, Text::new(open.id, open.so_far));
+                }
+                return Some(Signal::MessageTaken);
+            }
+            ItemKind::AgentMessage { .. } | ItemKind::Reasoning { .. } if is_stopped => {}
+            ItemKind::AgentMessage { text } => self.threads.complete_text(id, Voice::Text, Text::new(item.id, text)),
+            ItemKind::Reasoning { summary, content } => {
+                let parts = summary.filter(|parts| !parts.is_empty()).or(content).unwrap_or_default();
+                self.threads.complete_text(id, Voice::Reasoning, Text::new(item.id, parts.join(PARAGRAPH)));
+            }
+            ItemKind::ContextCompaction => {
+                let thread = self.threads.get(id);
+                let (before_tokens, now) = (thread.compacting.take().flatten(), thread.meter.context_tokens());
+                self.threads.emit(id, Compacted { before_tokens, after_tokens: now.filter(|_| now != before_tokens) });
+            }
+            ItemKind::CollabAgentToolCall(call) => {
+                self.threads.agent_call_completed(id, &item.id, &call);
+                self.take_claimed();
+                self.threads.end_agents_of(call);
+            }
+            _ => self.calls.complete(&mut self.threads, id, item, is_stopped),
+        }
+        None
+    }
+
+    /// Takes what was held back from the threads that a call has now named.
+    fn take_claimed(&mut self) {
+        let is_claimed = |held: &mut Notification| {
+            held.origin.thread_id.as_ref().is_some_and(|id| self.threads.by_id.contains_key(id))
+        };
+        for notification in self.progress.unclaimed.extract_if(.., is_claimed).collect::<Vec<_>>() {
+            self.take(notification);
+        }
     }
 
     /// Codex took a message, and will run it as this turn. That may be said before or after the turn's own frames.
     pub fn turn_accepted(&mut self, turn_id: String) {
         if !self.progress.finished_turns.contains(&turn_id) {
-            self.turn_started(&self.main.clone(), Some(turn_id));
+            self.turn_started(&self.threads.main.clone(), Some(turn_id));
         }
     }
 
     fn turn_started(&mut self, id: &str, turn_id: Option<String>) {
-        if id != self.main {
-            self.agent_woke(id);
+        if id != self.threads.main {
+            self.threads.agent_woke(id);
         } else if !self.progress.stopped {
             self.progress.result = None;
         }
-        self.thread(id).turn = turn_id;
+        self.threads.get(id).turn = turn_id;
     }
 
     fn turn_completed(&mut self, turn: Turn) {
-        self.thread(&self.main.clone()).turn = None;
+        self.threads.get(&self.threads.main.clone()).turn = None;
         self.progress.finished_turns.push(turn.id);
         if self.progress.stopped {
             return;
         }
         let error = turn.error.unwrap_or_default();
         match (turn.status, failure::stop_reason(&error)) {
-            (TurnStatus::Completed, _) => self.progress.result = Some(Ok(StopReason::EndTurn)),
+            (TurnStatus::Completed, _) => {
+                self.progress.result = Some(self.progress.failure.take().map_or(Ok(StopReason::EndTurn), Err))
+            }
             (_, Some(stop_reason)) => self.progress.result = Some(Ok(stop_reason)),
             (TurnStatus::Interrupted, _) => {
                 self.stop(Err(Error::new(ErrorKind::Other, "Codex interrupted the turn. Send the prompt again.")));
@@ -241,7 +302,7 @@ impl Translator {
             error.retry_at = self.limit_resets_at;
         }
         self.progress.result = Some(result);
-        self.effects.push_back(Effect::Stop);
+        self.threads.out.stop();
     }
 
     /// A final error comes again with the turn's end, so only retries matter here.
@@ -249,7 +310,7 @@ impl Translator {
         if !will_retry || self.progress.stopped {
             return;
         }
-        if id == self.main {
+        if id == self.threads.main {
             self.progress.retries += 1;
             if let Some(stop_reason) = failure::stop_reason(error) {
                 return self.stop(Ok(stop_reason));
@@ -258,20 +319,22 @@ impl Translator {
                 return self.stop(Err(failure::failed(error)));
             }
         }
-        self.retract_texts(id);
-        self.emit(id, Notice::warning("retry", format!("Codex is retrying: {}", failure::describe(error))));
+        for void in self.threads.get(id).texts.close_all() {
+            self.threads.emit(id, void.retracted());
+        }
+        self.threads.emit(id, Notice::warning("retry", format!("Codex is retrying: {}", failure::describe(error))));
     }
 
     fn usage(&mut self, id: &str, report: &TokenUsage) {
-        let thread = self.thread(id);
+        let thread = self.threads.get(id);
         let is_compacting = thread.compacting.is_some();
         let Some(mut usage) = thread.meter.advance(report) else { return };
-        if id != self.main {
+        if id != self.threads.main {
             (usage.context_tokens, usage.context_window) = (None, None);
-            return self.emit(id, usage);
+            return self.threads.emit(id, usage);
         }
         usage.model.clone_from(&self.model);
-        self.emit(id, usage);
+        self.threads.emit(id, usage);
         self.progress.retries = 0;
         if !is_compacting {
             // Codex reports a request once its tools have run, just before it makes the next.
@@ -304,20 +367,8 @@ impl Translator {
 
     fn warn_once(&mut self, code: &str, message: String) {
         if self.warned.insert(message.clone()) {
-            self.effects.push_back(Effect::Event { agent: None, event: Notice::warning(code, message).into() });
+            self.threads.out.emit(None, Notice::warning(code, message));
         }
-    }
-
-    fn emit(&mut self, thread: &str, event: impl Into<AgentEvent>) {
-        self.effects.push_back(Effect::Event { agent: self.agent_of(thread), event: event.into() });
-    }
-
-    pub fn agent_of(&self, thread: &str) -> Option<String> {
-        self.threads.get(thread)?.call.clone()
-    }
-
-    fn thread(&mut self, id: &str) -> &mut Thread {
-        self.threads.entry(id.to_owned()).or_default()
     }
 }
 

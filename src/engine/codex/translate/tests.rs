@@ -22,7 +22,7 @@ fn transcript(name: &str) -> String {
 fn play(lines: impl AsRef<[u8]>, max_steps: Option<u32>) -> Played {
     let frames = || lines.as_ref().split(|byte| *byte == b'\n').map(Frame::parse);
     let opened = frames().find_map(|frame| match frame {
-        Frame::Reply { reply, .. } => reply.parse::<ThreadOpened>().ok(),
+        Frame::Reply(_, Ok(reply)) => reply.parse::<ThreadOpened>().ok(),
         _ => None,
     });
     let setup = Setup { cwd: "/project".into(), max_steps, ..Setup::default() };
@@ -30,21 +30,18 @@ fn play(lines: impl AsRef<[u8]>, max_steps: Option<u32>) -> Played {
     let mut played = Played::default();
     for frame in frames() {
         match frame {
-            Frame::Notification(notification) => translator.take(notification),
-            Frame::Request { request, .. } => {
-                let (_, approval) = translator.ask(&request.unwrap(), String::new()).unwrap();
+            Frame::Notification(notification) => drop(translator.take(notification)),
+            Frame::Approval(_, request) => {
+                let (_, approval) = translator.ask(&request, String::new()).unwrap();
                 translator.answered(&approval.tool_id, &Decision::Deny.into());
                 played.approvals.push(approval);
             }
-            Frame::Reply { .. } | Frame::ToolCall { .. } | Frame::Other => {}
+            Frame::Unknown(_, method) => panic!("{method} is not known"),
+            Frame::Reply(..) | Frame::ToolCall(..) | Frame::Other => {}
         }
-        while let Some(effect) = translator.next_effect() {
-            if let Effect::Event { agent, event } = effect {
-                played.events.push((agent, event));
-            }
-        }
+        played.events.extend(translator.threads.out.take_events());
         if translator.is_settled() {
-            played.finish = Some(translator.finish());
+            played.finish = translator.finish();
             break;
         }
     }

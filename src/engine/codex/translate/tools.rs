@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::json;
 
 use super::super::wire::{
-    ActionKind, CommandExecution, FileChange, FileChangeKind, Item, ItemKind, ItemStatus, NamedCall,
+    ActionKind, CommandExecution, FileChange, FileChangeKind, Item, ItemKind, ItemStatus, NamedCall, unwrap_shell,
 };
 use crate::base::text::summary;
 use crate::event::{Change, ChangeKind, ToolCompleted, ToolKind, ToolStarted, ToolStatus};
@@ -56,15 +56,6 @@ fn command(id: &str, execution: &CommandExecution, cwd: &Path) -> ToolStarted {
         tool = tool.with_paths(cwd, actions.iter().filter_map(|action| Some(folder.join(action.path.as_ref()?))));
     }
     tool
-}
-
-/// The command as the model wrote it, without the shell that Codex runs it in.
-pub fn unwrap_shell(command: &str) -> String {
-    let is_shell = |program: &str| program.ends_with("sh");
-    match shell_words::split(command).as_deref() {
-        Ok([shell, flag, script]) if is_shell(shell) && matches!(flag.as_str(), "-c" | "-lc") => script.clone(),
-        _ => command.to_owned(),
-    }
 }
 
 pub(super) fn completed(item: Item, cwd: &Path) -> ToolCompleted {

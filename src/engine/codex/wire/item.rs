@@ -79,6 +79,15 @@ pub struct CommandExecution {
     pub exit_code: Option<i32>,
 }
 
+/// The command as the model wrote it, without the shell that Codex runs it in.
+pub fn unwrap_shell(command: &str) -> String {
+    let is_shell = |program: &str| program.ends_with("sh");
+    match shell_words::split(command).as_deref() {
+        Ok([shell, flag, script]) if is_shell(shell) && matches!(flag.as_str(), "-c" | "-lc") => script.clone(),
+        _ => command.to_owned(),
+    }
+}
+
 /// Codex's reading of one part of a command line.
 #[derive(Debug, Deserialize)]
 pub struct CommandAction {

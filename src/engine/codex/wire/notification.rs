@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Item, read};
+use super::Item;
+use crate::engine::kit::rpc::Payload;
 
 #[derive(Debug)]
 pub struct Notification {
@@ -45,6 +46,8 @@ pub enum Body {
     Rerouted {
         model: String,
     },
+    /// One of the user's hooks refused a message, for this reason.
+    MessageRefused(String),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -78,6 +81,30 @@ struct Params {
     message: Option<String>,
     summary: Option<String>,
     to_model: Option<String>,
+    run: Option<HookRun>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct HookRun {
+    event_name: String,
+    status: String,
+    #[serde(default)]
+    entries: Vec<HookEntry>,
+}
+
+#[derive(Deserialize)]
+struct HookEntry {
+    kind: String,
+    text: String,
+}
+
+impl HookRun {
+    fn why_refused(self) -> Option<String> {
+        let is_refusal = self.event_name == "userPromptSubmit" && matches!(self.status.as_str(), "blocked" | "stopped");
+        let reasons = self.entries.into_iter().filter(|entry| matches!(entry.kind.as_str(), "feedback" | "stop"));
+        is_refusal.then(|| reasons.map(|entry| entry.text).collect::<Vec<_>>().join(" "))
+    }
 }
 
 impl Notification {
@@ -86,10 +113,10 @@ impl Notification {
         Self { origin, body: Body::Delta { stream, item: delta.item_id, text: delta.delta } }
     }
 
-    pub(super) fn parse(method: &str, json: &str) -> Option<Self> {
-        let delta = |stream| Some(Self::delta(read(json)?, stream));
+    pub(super) fn parse(method: &str, json: &Payload) -> Option<Self> {
+        let delta = |stream| Some(Self::delta(json.parse().ok()?, stream));
         let with = |body: &dyn Fn(Params) -> Option<Body>| {
-            let mut params: Params = read(json)?;
+            let mut params: Params = json.parse().ok()?;
             let turn_id = params.turn_id.take().or_else(|| params.turn.as_ref().map(|turn| turn.id.clone()));
             Some(Self { origin: Origin { thread_id: params.thread_id.take(), turn_id }, body: body(params)? })
         };
@@ -108,8 +135,9 @@ impl Notification {
             "account/rateLimits/updated" => with(&|params| params.rate_limits.map(Body::RateLimits)),
             "model/rerouted" => with(&|params| Some(Body::Rerouted { model: params.to_model? })),
             "warning" | "configWarning" => with(&|params| params.message.or(params.summary).map(Body::Warning)),
-            "error" => with(&|_| read(json).map(Body::Error)),
-            "mcpServer/startupStatus/updated" => with(&|_| read(json).map(Body::McpStartup)),
+            "hook/completed" => with(&|params| params.run?.why_refused().map(Body::MessageRefused)),
+            "error" => with(&|_| json.parse().ok().map(Body::Error)),
+            "mcpServer/startupStatus/updated" => with(&|_| json.parse().ok().map(Body::McpStartup)),
             _ => None,
         }
     }

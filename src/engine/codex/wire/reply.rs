@@ -4,39 +4,9 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::Deserialize;
-use serde::de::{DeserializeOwned, IgnoredAny};
-use serde_json::value::RawValue;
+use serde::de::IgnoredAny;
 
-use super::{Turn, read};
-use crate::process::parse_frame;
-
-/// The JSON of a result, or the error in its place.
-#[derive(Debug)]
-pub struct Reply(Result<String, Refusal>);
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct Refusal {
-    pub message: String,
-}
-
-impl Reply {
-    pub(super) fn new(result: Option<&RawValue>, error: Option<&RawValue>) -> Self {
-        Self(match error.map(RawValue::get) {
-            Some(error) => Err(read(error).unwrap_or_else(|| Refusal { message: error.to_owned() })),
-            None => Ok(result.map_or("{}", RawValue::get).to_owned()),
-        })
-    }
-
-    pub fn parse<T: DeserializeOwned>(self) -> Result<T, Refusal> {
-        let unreadable = |cause| Refusal { message: format!("its reply is not one that kinet can read ({cause})") };
-        parse_frame(self.0?.as_bytes()).map_err(unreadable)
-    }
-
-    pub fn check(self) -> Result<(), Refusal> {
-        self.0.map(drop)
-    }
-}
+use super::Turn;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

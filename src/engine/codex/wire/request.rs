@@ -5,7 +5,19 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Origin, read};
+use super::Origin;
+use crate::engine::kit::rpc::Payload;
+
+/// A call of one of the host's tools.
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ToolCall {
+    pub thread_id: String,
+    pub call_id: String,
+    pub tool: String,
+    #[serde(default)]
+    pub arguments: Value,
+}
 
 #[derive(Debug)]
 pub struct ServerRequest {
@@ -39,14 +51,14 @@ struct Params {
 }
 
 impl ServerRequest {
-    pub(super) fn parse(method: &str, json: &str) -> Option<Self> {
-        let params: Params = read(json)?;
+    pub(super) fn parse(method: &str, json: &Payload) -> Option<Self> {
+        let params: Params = json.parse().ok()?;
         let subject = match method {
             "item/commandExecution/requestApproval" => Subject::Command(params.command),
             "item/fileChange/requestApproval" => Subject::FileChange,
             "item/permissions/requestApproval" => Subject::Permissions(params.permissions?),
             "item/tool/requestUserInput" => Subject::Questions(params.questions?),
-            "mcpServer/elicitation/request" => Subject::Elicitation(read(json)?),
+            "mcpServer/elicitation/request" => Subject::Elicitation(json.parse().ok()?),
             _ => return None,
         };
         let origin = Origin { thread_id: params.thread_id, turn_id: params.turn_id };

@@ -21,6 +21,7 @@ pub(super) use listing::models;
 
 use super::history::{Entry, Object, Part};
 use crate::Error;
+pub(crate) use crate::engine::kit::Voice;
 use crate::event::{StopReason, Usage};
 use crate::tool::{Image, ToolSpec};
 use catalog::Target;
@@ -67,12 +68,6 @@ pub(crate) struct Delta {
     pub block: usize,
     pub voice: Voice,
     pub text: String,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Voice {
-    Text,
-    Reasoning,
 }
 
 /// Marks the end of a prefix for Anthropic to cache.

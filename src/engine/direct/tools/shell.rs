@@ -68,7 +68,7 @@ impl Action for Shell {
         let search_path = context.environment.get_os("PATH").map(ToOwned::to_owned);
         let shell =
             blocking(|| Ok(which::which_in("bash", search_path, "/").unwrap_or_else(|_| "/bin/sh".into()))).await?;
-        let (mut child, tree, mut pipe) = self.spawn(&shell, context, scratch, sandbox).map_err(cannot_run)?;
+        let (mut child, mut tree, mut pipe) = self.spawn(&shell, context, scratch, sandbox).map_err(cannot_run)?;
         let seconds = self.timeout.filter(|seconds| *seconds > 0).unwrap_or(DEFAULT_TIMEOUT_SECONDS);
         let mut capture = Capture::new(context.scratch);
         let mut exit = std::pin::pin!(timeout(Duration::from_secs(seconds), child.wait()));
@@ -82,7 +82,7 @@ impl Action for Shell {
                 },
             }
         };
-        drop(tree);
+        tree.kill().await;
         let mut rest = String::new();
         let drain = async {
             while let Some(piece) = capture.read(&mut pipe).await {

@@ -1,0 +1,60 @@
+//! Text and reasoning, from the first delta to the `assistant` frame that makes them final.
+
+use std::collections::HashMap;
+
+use crate::engine::kit::{OpenText, OpenTexts, Outbox, Voice};
+use crate::event::Text;
+
+/// A block's agent, and its index in that agent's message.
+type Place = (Option<String>, u32);
+
+#[derive(Default)]
+pub(in super::super) struct Texts {
+    /// The API message that each agent is streaming.
+    pub streaming: HashMap<Option<String>, String>,
+    /// Each with the id of its API message.
+    open: OpenTexts<Place, String>,
+    begun: u64,
+}
+
+impl Texts {
+    pub fn end_turn(&mut self) {
+        *self = Self { begun: self.begun, ..Self::default() };
+    }
+
+    /// The id and the block index of the latest text, if it is an answer of the main agent's and still open. More of
+    /// it changes nothing here, so the driver need not pass it through.
+    pub fn open_answer(&self) -> Option<(&str, u32)> {
+        let open = self.open.last().filter(|open| open.key.0.is_none() && open.voice == Voice::Text)?;
+        Some((&open.id, open.key.1))
+    }
+
+    pub fn delta(&mut self, out: &mut Outbox, place: Place, voice: Voice, text: String) {
+        if !text.is_empty() {
+            let begin = || (new_id(&mut self.begun), self.streaming.get(&place.0).cloned().unwrap_or_default());
+            let id = self.open.get_or_open(&place, voice, begin).id.clone();
+            out.emit(place.0, voice.delta(Text { id, text }));
+        }
+    }
+
+    pub fn complete(&mut self, out: &mut Outbox, agent: &Option<String>, voice: Voice, text: String) {
+        let id = match self.open.close_first(|open| open.voice == voice && open.key.0 == *agent) {
+            Some(open) => open.id,
+            None if text.is_empty() => return,
+            None => new_id(&mut self.begun),
+        };
+        out.emit(agent.clone(), voice.completed(Text { id, text }));
+    }
+
+    /// `is_void` is given each open text's place and API message.
+    pub fn retract(&mut self, out: &mut Outbox, is_void: impl Fn(&Place, &str) -> bool) {
+        for void in self.open.close_where(|OpenText { key, extra, .. }| is_void(key, extra)) {
+            out.emit(void.key.0.clone(), void.retracted());
+        }
+    }
+}
+
+fn new_id(begun: &mut u64) -> String {
+    *begun += 1;
+    format!("text-{begun}")
+}
