@@ -150,6 +150,7 @@ export type ErrorKind =
   | "input_too_large"
   | "invalid_request"
   | "unsupported"
+  | "prompt_refused"
   | "session_not_found"
   | "session_busy"
   | "limit_reached"
@@ -160,6 +161,186 @@ export type ErrorKind =
   | "storage"
   | "conflict"
   | "other";
+/**
+ * What happens when the agent wants more than its access level allows unasked.
+ */
+export type Approve = "deny" | "allow" | "ask";
+export type Texts = string | string[];
+/**
+ * Which session to branch off.
+ */
+export type Fork = string | boolean;
+/**
+ * Something for an open session to do.
+ */
+export type Op =
+  | {
+      type: "prompt";
+      /**
+       * The prompt, which reaches the model verbatim.
+       */
+      text?: string;
+      /**
+       * Whether a person typed it, so that a leading `/name` invokes that skill, if there is one.
+       */
+      typed?: boolean;
+      /**
+       * An id that `turn_started` repeats.
+       */
+      request_id?: string | null;
+      /**
+       * Switches the session's engine, from this turn on.
+       */
+      engine?: string | null;
+      /**
+       * Switches the engine's model, from this turn on.
+       */
+      model?: string | null;
+      /**
+       * A skill to invoke, with the text as its arguments.
+       */
+      skill?: string | null;
+      images?: Attachment[] | null;
+      /**
+       * A JSON Schema that the answer must fit, in place of the session's.
+       */
+      schema?: {
+        [k: string]: unknown;
+      };
+    }
+  | {
+      type: "steer";
+      /**
+       * It reaches the model verbatim.
+       */
+      text: string;
+    }
+  | {
+      type: "cancel";
+    }
+  | (NewAnswer & {
+      type: "answer";
+    })
+  | {
+      type: "configure";
+      /**
+       * By default a resumed session's own, the configured one, or the first usable.
+       */
+      engine?: string | null;
+      /**
+       * Direct's is `PROVIDER/NAME`.
+       */
+      model?: string | null;
+      /**
+       * The working directory. By default a resumed session's own.
+       */
+      cwd?: string | null;
+      /**
+       * More folders for the workspace.
+       */
+      add_dirs?: string[] | null;
+      /**
+       * What the agent may do unasked. By default a resumed session's own level, or else `workspace`.
+       */
+      access?: Access | null;
+      /**
+       * What happens when it wants more.
+       */
+      approve?: Approve | null;
+      /**
+       * Lets the repository's hooks, MCP servers and settings load.
+       */
+      trust?: boolean | null;
+      /**
+       * Text for the rules: one string or several.
+       */
+      rules?: Texts | null;
+      /**
+       * Text for the context: one string or several.
+       */
+      context?: Texts | null;
+      /**
+       * Text for the memory: one string or several.
+       */
+      memory?: Texts | null;
+      /**
+       * With `false`, only that text is sent, and the engine loads none of the project's files either.
+       */
+      discovery?: boolean | null;
+      /**
+       * The seconds that each turn may take.
+       */
+      timeout?: number | null;
+      /**
+       * The seconds that the engine may stay silent: 600 by default.
+       */
+      idle_timeout?: number | null;
+      /**
+       * The model requests of each turn.
+       */
+      max_steps?: number | null;
+      /**
+       * The tokens of each turn, input and output together.
+       */
+      max_tokens?: number | null;
+      /**
+       * The cost of each turn, in US dollars.
+       */
+      max_cost?: number | null;
+      /**
+       * A JSON Schema that every answer must fit.
+       */
+      schema?: {
+        [k: string]: unknown;
+      };
+      /**
+       * MCP servers to connect to, by name.
+       */
+      mcp_servers?: {
+        [k: string]: McpServer;
+      } | null;
+      /**
+       * Adds the engine's own frames to the stream.
+       */
+      raw?: boolean | null;
+      /**
+       * Spends one more model call after each turn, to propose facts worth keeping.
+       */
+      learn?: boolean | null;
+      /**
+       * The name in a list of sessions. By default the start of the first prompt.
+       */
+      title?: string | null;
+      /**
+       * The id for a new session: up to 64 letters, digits and `-`.
+       */
+      id?: string | null;
+      /**
+       * The id of a stored session to go on with.
+       */
+      session?: string | null;
+      /**
+       * Goes on with the working directory's latest session, or else with its repository's.
+       */
+      continue?: boolean | null;
+      /**
+       * Leaves the earlier session as it is, and goes on in a new one.
+       */
+      fork?: Fork | null;
+      /**
+       * Stores nothing.
+       */
+      ephemeral?: boolean | null;
+    };
+/**
+ * A PNG, JPEG, GIF or WebP image. Only `kinet chat --json` takes a path.
+ */
+export type Attachment =
+  | {
+      name: string;
+      base64: string;
+    }
+  | string;
 /**
  * What sort of thing a memory is.
  */
@@ -370,10 +551,16 @@ export interface Schemas {
   GuidanceSave?: GuidanceSave;
   SessionInfo?: SessionInfo;
   NewSession?: NewSession;
-  TurnAccepted?: TurnAccepted;
-  NewTurn?: NewTurn;
+  Approve?: Approve;
+  Texts?: Texts;
+  McpServer?: McpServer;
+  Fork?: Fork;
+  OpResult?: OpResult;
+  Op?: Op;
   Attachment?: Attachment;
   NewAnswer?: NewAnswer;
+  TurnAccepted?: TurnAccepted;
+  NewTurn?: NewTurn;
   NewSteer?: NewSteer;
   Cancellation?: Cancellation;
   MemoryListing?: MemoryListing;
@@ -1239,75 +1426,163 @@ export interface SessionInfo {
   forked_from?: string | null;
 }
 /**
- * A session to make.
+ * Everything that a caller can choose of a session. Each field is named for its flag, and may be left out.
  */
 export interface NewSession {
   /**
-   * The working directory: absolute, or from the first root.
+   * By default a resumed session's own, the configured one, or the first usable.
    */
-  cwd?: string | null;
   engine?: string | null;
+  /**
+   * Direct's is `PROVIDER/NAME`.
+   */
   model?: string | null;
   /**
-   * No wider than the server's. By default `workspace`, or the server's if that is narrower.
+   * The working directory. By default a resumed session's own.
+   */
+  cwd?: string | null;
+  /**
+   * More folders for the workspace.
+   */
+  add_dirs?: string[] | null;
+  /**
+   * What the agent may do unasked. By default a resumed session's own level, or else `workspace`.
    */
   access?: Access | null;
   /**
-   * The id of a session to branch off.
+   * What happens when it wants more.
    */
-  fork?: string | null;
-}
-/**
- * The turn is running or queued. Whatever becomes of it is in the events.
- */
-export interface TurnAccepted {
+  approve?: Approve | null;
   /**
-   * The `request_id` of its `turn_started`.
+   * Lets the repository's hooks, MCP servers and settings load.
    */
-  request_id: string;
-}
-/**
- * A turn to start.
- */
-export interface NewTurn {
+  trust?: boolean | null;
   /**
-   * The prompt, which reaches the model verbatim.
+   * Text for the rules: one string or several.
    */
-  text?: string;
+  rules?: Texts | null;
   /**
-   * Whether a person typed it, so that a leading `/name` invokes that skill.
+   * Text for the context: one string or several.
    */
-  typed?: boolean;
+  context?: Texts | null;
   /**
-   * An id that `turn_started` repeats. One is made if it is left out.
+   * Text for the memory: one string or several.
    */
-  request_id?: string | null;
+  memory?: Texts | null;
   /**
-   * Switches the session's engine, from this turn on.
+   * With `false`, only that text is sent, and the engine loads none of the project's files either.
    */
-  engine?: string | null;
+  discovery?: boolean | null;
   /**
-   * Switches the engine's model, from this turn on.
+   * The seconds that each turn may take.
    */
-  model?: string | null;
+  timeout?: number | null;
   /**
-   * A skill to invoke, with the text as its arguments.
+   * The seconds that the engine may stay silent: 600 by default.
    */
-  skill?: string | null;
-  images?: Attachment[];
+  idle_timeout?: number | null;
   /**
-   * A JSON Schema that the answer must fit.
+   * The model requests of each turn.
+   */
+  max_steps?: number | null;
+  /**
+   * The tokens of each turn, input and output together.
+   */
+  max_tokens?: number | null;
+  /**
+   * The cost of each turn, in US dollars.
+   */
+  max_cost?: number | null;
+  /**
+   * A JSON Schema that every answer must fit.
    */
   schema?: {
     [k: string]: unknown;
   };
+  /**
+   * MCP servers to connect to, by name.
+   */
+  mcp_servers?: {
+    [k: string]: McpServer;
+  } | null;
+  /**
+   * Adds the engine's own frames to the stream.
+   */
+  raw?: boolean | null;
+  /**
+   * Spends one more model call after each turn, to propose facts worth keeping.
+   */
+  learn?: boolean | null;
+  /**
+   * The name in a list of sessions. By default the start of the first prompt.
+   */
+  title?: string | null;
+  /**
+   * The id for a new session: up to 64 letters, digits and `-`.
+   */
+  id?: string | null;
+  /**
+   * The id of a stored session to go on with.
+   */
+  session?: string | null;
+  /**
+   * Goes on with the working directory's latest session, or else with its repository's.
+   */
+  continue?: boolean | null;
+  /**
+   * Leaves the earlier session as it is, and goes on in a new one.
+   */
+  fork?: Fork | null;
+  /**
+   * Stores nothing.
+   */
+  ephemeral?: boolean | null;
 }
 /**
- * A PNG, JPEG, GIF or WebP image.
+ * An MCP server, in the shape of an entry under `mcpServers`: a `command` or a `url`.
  */
-export interface Attachment {
-  name: string;
-  base64: string;
+export interface McpServer {
+  /**
+   * The transport: `stdio`, `http` or `sse`.
+   */
+  type?: string | null;
+  /**
+   * The executable.
+   */
+  command?: string | null;
+  /**
+   * Its arguments.
+   */
+  args?: string[];
+  /**
+   * Variables to add to its environment.
+   */
+  env?: {
+    [k: string]: string;
+  };
+  /**
+   * The address of a remote server.
+   */
+  url?: string | null;
+  /**
+   * Headers for a remote server.
+   */
+  headers?: {
+    [k: string]: string;
+  };
+}
+/**
+ * What an op did. Whatever becomes of a turn is in the events.
+ */
+export interface OpResult {
+  /**
+   * For a prompt, the `request_id` of its `turn_started`. One is made if the prompt has none.
+   */
+  request_id?: string | null;
+  /**
+   * For a cancel, whether this server was running a turn of the session.
+   */
+  cancelled?: boolean | null;
 }
 /**
  * The answer to an `approval_requested` event.
@@ -1333,9 +1608,57 @@ export interface NewAnswer {
   message?: string | null;
 }
 /**
+ * The turn is running or queued. Whatever becomes of it is in the events.
+ */
+export interface TurnAccepted {
+  /**
+   * The `request_id` of its `turn_started`. One is made if the prompt has none.
+   */
+  request_id: string;
+}
+/**
+ * What one turn asks for. A string converts into one.
+ */
+export interface NewTurn {
+  /**
+   * The prompt, which reaches the model verbatim.
+   */
+  text?: string;
+  /**
+   * Whether a person typed it, so that a leading `/name` invokes that skill, if there is one.
+   */
+  typed?: boolean;
+  /**
+   * An id that `turn_started` repeats.
+   */
+  request_id?: string | null;
+  /**
+   * Switches the session's engine, from this turn on.
+   */
+  engine?: string | null;
+  /**
+   * Switches the engine's model, from this turn on.
+   */
+  model?: string | null;
+  /**
+   * A skill to invoke, with the text as its arguments.
+   */
+  skill?: string | null;
+  images?: Attachment[] | null;
+  /**
+   * A JSON Schema that the answer must fit, in place of the session's.
+   */
+  schema?: {
+    [k: string]: unknown;
+  };
+}
+/**
  * A message for the running turn.
  */
 export interface NewSteer {
+  /**
+   * It reaches the model verbatim.
+   */
   text: string;
 }
 /**

@@ -37,26 +37,31 @@ pub mod memory;
 mod process;
 #[cfg(any(test, fuzzing))]
 mod properties;
+pub mod request;
 mod runner;
 #[cfg(feature = "serve")]
 pub mod serve;
+mod session;
+mod store;
 #[cfg(feature = "testing")]
 pub mod testing;
 pub mod tool;
 #[cfg(feature = "testing")]
 pub mod verify;
+mod workspace;
 
 pub use base::environment::Environment;
 pub use base::error::{Error, ErrorKind};
 pub use event::{Access, AgentEvent, Event};
 pub use guidance::discover::{Definition, Doc, Plugin};
+pub use guidance::{ContextReport, GuidanceFile};
 pub use index::{IndexReport, IndexStatus};
 #[cfg(fuzzing)]
 pub use properties::fuzz_target;
-pub use runner::{
-    Approve, ContextReport, EngineStatus, GuidanceFile, IndexBuilder, Prompt, Runner, RunnerBuilder, Session,
-    SessionBuilder, SessionHandle, SessionInfo, StoredEvents, Turn,
-};
+pub use request::{Approve, Op, Prompt, SessionSpec};
+pub use runner::{EngineStatus, IndexBuilder, Runner, RunnerBuilder, SessionBuilder};
+pub use session::{Applied, Session, SessionHandle, Steering, Turn};
+pub use store::{SessionInfo, StoredEvents};
 
 /// The README's example is compiled with the tests.
 #[cfg(doctest)]

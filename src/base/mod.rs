@@ -1,5 +1,6 @@
 //! What every other module stands on: errors, the environment, text decoding and safe file access.
 
+mod blocking;
 pub(crate) mod environment;
 pub(crate) mod error;
 pub(crate) mod files;
@@ -8,6 +9,8 @@ pub(crate) mod secrets;
 pub(crate) mod text;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub(crate) use blocking::{DropOffRuntime, off_runtime};
 
 /// Locks a mutex even if a holder panicked, so that one failed task does not take the rest with it.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

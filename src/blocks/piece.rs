@@ -2,6 +2,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::globs::Globs;
+
 /// One source of guidance, with its text.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
@@ -11,8 +13,10 @@ pub struct Piece {
     /// The text as the model should see it, heading first. A native piece has it too, in case the engine turns out
     /// not to load the file.
     pub text: String,
-    /// How long it holds.
-    pub scope: Scope,
+    /// When the model should have it.
+    pub when: When,
+    /// Where its text goes with this turn, if anywhere.
+    pub place: Option<Place>,
     /// The file that it came from.
     pub path: Option<PathBuf>,
 }
@@ -85,20 +89,43 @@ pub enum PieceStatus {
     Unknown,
 }
 
-/// How long a piece holds, which decides where an engine puts it.
+/// When the model should have a piece.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum When {
+    /// In every request.
+    Always,
+    /// Once a matching file has come up.
+    OnMatch(Globs),
+    /// When the agent finds that its description fits, and reads it.
+    Described,
+    /// When a prompt is about it. This is a memory, where not all memories fit the budget.
+    Recalled {
+        /// Whether this turn's prompt is.
+        is_relevant: bool,
+    },
+    /// With this turn only.
+    ThisTurn,
+    /// For the turn that invoked it. This is a skill.
+    Invoked,
+    /// When the engine loads it by itself.
+    Native,
+    /// Not at all.
+    Never,
+}
+
+/// Where an engine puts a piece's text.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Scope {
-    /// Until it changes or goes away.
+pub enum Place {
+    /// Outside the history, as in a system prompt.
     Standing,
-    /// It heads this turn's message.
-    Turn,
-    /// An invoked skill: like `Turn`, except that Direct puts it in the system prompt.
-    Skill,
+    /// At the head of this turn's message.
+    Head,
 }
 
 impl Piece {
-    /// A standing piece, sent whole under a Markdown heading.
+    /// A piece that always applies, sent whole under a Markdown heading.
     pub fn new(block: Block, source: impl Into<String>, heading: &str, body: &str) -> Self {
         let chars = body.chars().count();
         let report = PieceReport {
@@ -111,17 +138,35 @@ impl Piece {
             globs: Vec::new(),
             description: None,
         };
-        Self { report, text: format!("# {heading}\n\n{body}"), scope: Scope::Standing, path: None }
+        Self {
+            report,
+            text: format!("# {heading}\n\n{body}"),
+            when: When::Always,
+            place: Some(Place::Standing),
+            path: None,
+        }
     }
 
-    /// Whether kinet has to deliver its text.
+    /// The same piece, to be given at another time.
+    #[must_use]
+    pub fn when(self, when: When) -> Self {
+        Self { when, ..self }
+    }
+
+    /// Whether the engine has to place its text.
     pub fn is_sent(&self) -> bool {
-        matches!(self.report.status, PieceStatus::Injected | PieceStatus::Cut)
+        self.place.is_some()
     }
 
-    /// Whether it is standing rules or context, the text that belongs in a system prompt.
-    pub fn is_instruction(&self) -> bool {
-        self.scope == Scope::Standing && self.report.block != Block::Memory
+    /// Keeps it from being sent before `when`, and says why.
+    pub(crate) fn defer(&mut self, when: When, reason: impl Into<String>) {
+        let status = match when {
+            When::Native => PieceStatus::Native,
+            When::OnMatch(_) | When::Described => PieceStatus::Listed,
+            _ => PieceStatus::Skipped,
+        };
+        self.report.withhold(status, reason);
+        (self.when, self.place) = (when, None);
     }
 }
 

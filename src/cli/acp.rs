@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use kinet::{Approve, Runner, SessionBuilder};
+use kinet::{Runner, SessionSpec};
 
-use super::options::{AccessLevel, GuidanceOptions, Policy};
+use super::options::{AccessLevel, GuidanceOptions, Policy, session};
 use super::signals::Signals;
 use super::status::Status;
 
@@ -33,15 +33,11 @@ pub struct Arguments {
 pub async fn main(Arguments { engine, model, access, approve, guidance }: Arguments) -> Result<Status> {
     let signals = Signals::watch()?;
     let runner = Runner::new()?;
-    let mut template = guidance.apply(runner.default_session())?.close_idle_engine_after(IDLE_ENGINE_TIME);
-    template = engine.into_iter().fold(template, SessionBuilder::engine);
-    template = model.into_iter().fold(template, SessionBuilder::model);
-    template = access.into_iter().map(Into::into).fold(template, SessionBuilder::access);
-    template = template.approve(match approve {
-        Policy::Ask => Approve::Ask,
-        Policy::Deny => Approve::Deny,
-        Policy::Allow => Approve::Allow,
-    });
+    let mut spec = SessionSpec::default();
+    (spec.engine, spec.model, spec.access, spec.approve) =
+        (engine, model, access.map(Into::into), Some(approve.into()));
+    guidance.add_to(&mut spec)?;
+    let template = session(&runner, spec).close_idle_engine_after(IDLE_ENGINE_TIME);
 
     // A signal ends the input, so that the sessions close in the same way.
     let (mut feed, input) = tokio::io::duplex(1 << 16);

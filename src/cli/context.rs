@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use kinet::blocks::{PieceReport, PieceStatus};
-use kinet::{ContextReport, Definition, Runner, SessionBuilder};
+use kinet::{ContextReport, Definition, Runner, SessionSpec};
 
-use super::options::GuidanceOptions;
-use super::render::style::{BOLD, DIM, GOOD, PLAIN, WARN, inert, paint};
+use super::options::{GuidanceOptions, session};
+use super::render::style::{BOLD, DIM, GOOD, PLAIN, WARN, paint, printable};
 use super::render::{count, name_of, print_json, print_table, seconds_ago};
 use super::status::Status;
 
@@ -31,15 +31,16 @@ pub struct Arguments {
 }
 
 pub fn main(arguments: Arguments) -> Result<Status> {
-    let session = arguments.guidance.apply(Runner::new()?.default_session())?;
-    let session = arguments.engine.into_iter().fold(session, SessionBuilder::engine);
-    let report = arguments.cwd.into_iter().fold(session, SessionBuilder::cwd).context_report()?;
+    let mut spec = SessionSpec::default();
+    (spec.engine, spec.cwd) = (arguments.engine, arguments.cwd);
+    arguments.guidance.add_to(&mut spec)?;
+    let report = session(&Runner::new()?, spec).context_report()?;
     match (arguments.json, arguments.print) {
         (true, true) => print_json(&WithText { text: &report.text, report: &report })?,
         (true, false) => print_json(&report)?,
         (false, true) => {
             print_warnings(&mut anstream::stderr(), &report)?;
-            report.text.lines().try_for_each(|line| writeln!(io::stdout(), "{}", inert(line)))?;
+            report.text.lines().try_for_each(|line| writeln!(io::stdout(), "{}", printable(line)))?;
         }
         (false, false) => print_report(&report)?,
     }
@@ -62,13 +63,13 @@ pub fn print_report(report: &ContextReport) -> io::Result<()> {
         (None, false) => format!("{root}, outside any repository"),
     };
     let mut facts = vec![
-        ["Folder", &place].map(inert),
-        ["Engine", &format!("{}, by {}", report.engine, report.channel)].map(inert),
+        ["Folder", &place].map(printable),
+        ["Engine", &format!("{}, by {}", report.engine, report.channel)].map(printable),
     ];
     if report.suggest_root {
         facts.push(
             ["Beside it", &format!("{}. Open the root for a task that spans them.", report.other_parts.join(", "))]
-                .map(inert),
+                .map(printable),
         );
     }
     let index = match (&report.index.path, report.index.age_seconds) {
@@ -76,7 +77,7 @@ pub fn print_report(report: &ContextReport) -> io::Result<()> {
         (Some(_), None) => "not built yet; a session or `kinet index` builds it".to_owned(),
         (None, _) => "none".to_owned(),
     };
-    facts.push(["Index", &index].map(inert));
+    facts.push(["Index", &index].map(printable));
     print_table(&facts.into_iter().map(|[label, fact]| vec![paint(DIM, &label), fact]).collect::<Vec<_>>())?;
 
     let sent = count(report.pieces.iter().map(|piece| piece.sent_chars as u64).sum());
@@ -87,18 +88,21 @@ pub fn print_report(report: &ContextReport) -> io::Result<()> {
     let described = |name: String, words: Option<&String>| vec![name, paint(DIM, words.map_or("", String::as_str))];
     section(
         "Docs map",
-        report.docs.iter().map(|doc| described(inert(&doc.path), doc.title.as_ref().or(doc.summary.as_ref()))),
+        report.docs.iter().map(|doc| described(printable(&doc.path), doc.title.as_ref().or(doc.summary.as_ref()))),
     )?;
     for (title, mark, definitions) in
         [("Skills", "/", &report.skills), ("Commands", "/", &report.commands), ("Agents", "", &report.agents)]
     {
         let row = |found: &Definition| {
-            [vec![inert(&format!("{mark}{}", found.name))], described(inert(&found.source), found.description.as_ref())]
-                .concat()
+            [
+                vec![printable(&format!("{mark}{}", found.name))],
+                described(printable(&found.source), found.description.as_ref()),
+            ]
+            .concat()
         };
         section(title, definitions.iter().map(row))?;
     }
-    section("Plugins", report.plugins.iter().map(|plugin| described(inert(&plugin.name), Some(&plugin.source))))?;
+    section("Plugins", report.plugins.iter().map(|plugin| described(printable(&plugin.name), Some(&plugin.source))))?;
     if !report.warnings.is_empty() {
         writeln!(out)?;
     }
@@ -114,7 +118,13 @@ fn piece_row(piece: &PieceReport) -> Vec<String> {
     };
     let globs = if piece.globs.is_empty() { String::new() } else { format!(" ({})", piece.globs.join(", ")) };
     let reason = format!("{}{globs}", piece.reason.as_deref().unwrap_or_default());
-    vec![inert(&piece.source), name_of(&piece.block), paint(style, &name_of(&piece.status)), size, paint(DIM, &reason)]
+    vec![
+        printable(&piece.source),
+        name_of(&piece.block),
+        paint(style, &name_of(&piece.status)),
+        size,
+        paint(DIM, &reason),
+    ]
 }
 
 fn section(title: &str, rows: impl Iterator<Item = Vec<String>>) -> io::Result<()> {
@@ -129,5 +139,5 @@ fn print_warnings(out: &mut impl Write, report: &ContextReport) -> io::Result<()
     report
         .warnings
         .iter()
-        .try_for_each(|notice| writeln!(out, "{} {}", paint(WARN, "warning:"), inert(&notice.message)))
+        .try_for_each(|notice| writeln!(out, "{} {}", paint(WARN, "warning:"), printable(&notice.message)))
 }

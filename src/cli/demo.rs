@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use kinet::Approve;
 use kinet::testing::{Cli, Rig, Role, Scenario, Target};
 
-use super::drive::Driver;
+use super::follow::Follower;
 use super::render::style::{BAD, BOLD, GOOD, paint};
 use super::render::{Human, print_table};
 use super::status::Status;
@@ -66,11 +66,11 @@ async fn run_turn(rig: &Rig) -> Result<Status> {
     }
     let session = rig.session().memory(MEMORY).approve(Approve::Allow).open().await?;
     let mut renderer = Human::transcript();
-    let mut driver = Driver::new(&mut renderer, session.handle(), None);
-    let followed = driver.follow(session.turn(PROMPT)).await;
+    let mut follower = Follower::new(&mut renderer, session.handle(), None);
+    let followed = follower.follow(session.turn(PROMPT)).await;
     session.close().await;
     followed?;
-    Ok(driver.verdict.status(false))
+    Ok(follower.verdict.status(false))
 }
 
 /// Where `text` is, in the request or in what the fixture was given.

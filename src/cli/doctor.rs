@@ -3,7 +3,7 @@
 use anyhow::Result;
 use kinet::{EngineStatus, Runner};
 
-use super::render::style::{BAD, BOLD, DIM, GOOD, inert, paint};
+use super::render::style::{BAD, BOLD, DIM, GOOD, paint, printable};
 use super::render::{print_json, print_table};
 use super::status::Status;
 
@@ -40,7 +40,7 @@ pub fn print_engines(engines: &[EngineStatus]) -> std::io::Result<()> {
                 (paint(GOOD, "✓"), parts.into_iter().flatten().collect::<Vec<_>>().join(" · "))
             }
         };
-        vec![format!("{mark} {}", paint(BOLD, &engine.name)), inert(&details)]
+        vec![format!("{mark} {}", paint(BOLD, &engine.name)), printable(&details)]
     };
     print_table(&engines.iter().map(row).collect::<Vec<_>>())
 }

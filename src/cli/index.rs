@@ -7,7 +7,7 @@ use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
 use kinet::Runner;
 
-use super::render::style::inert;
+use super::render::style::printable;
 use super::status::Status;
 
 #[derive(clap::Args)]
@@ -54,6 +54,6 @@ pub fn main(arguments: &Arguments) -> Result<Status> {
             report.symbols
         ),
     };
-    write!(std::io::stdout(), "{}", inert(&text))?;
+    write!(std::io::stdout(), "{}", printable(&text))?;
     Ok(Status::Completed)
 }

@@ -6,9 +6,10 @@ mod completions;
 mod context;
 mod demo;
 mod doctor;
-mod drive;
+mod follow;
 mod index;
 mod input;
+mod logging;
 mod mcp;
 mod memory;
 mod options;
@@ -35,6 +36,9 @@ use self::status::Status;
 struct Arguments {
     #[command(subcommand)]
     command: Command,
+    /// Log what kinet does to stderr, without prompts or keys. RUST_LOG works too
+    #[arg(short, long, global = true, action = clap::ArgAction::Count, display_order = 100)]
+    verbose: u8,
 }
 
 #[derive(Subcommand)]
@@ -79,7 +83,9 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let status = match Arguments::parse().command {
+    let Arguments { command, verbose } = Arguments::parse();
+    logging::start(verbose);
+    let status = match command {
         Command::Run(arguments) => block_on(run::main(arguments)),
         Command::Chat(arguments) => block_on(chat::main(arguments)),
         Command::Serve(arguments) => block_on(serve::main(arguments)),

@@ -6,8 +6,9 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
 use kinet::engine::McpServer;
+use kinet::request::{Fork, Spelling};
 use kinet::tool::Image;
-use kinet::{Access, Approve, Runner, SessionBuilder};
+use kinet::{Access, Approve, Runner, SessionBuilder, SessionSpec};
 
 use super::input;
 use super::status::UsageError;
@@ -26,6 +27,9 @@ pub struct SessionOptions {
     /// Add a folder to the workspace
     #[arg(long, value_name = "DIR")]
     add_dir: Vec<PathBuf>,
+    /// Take the session's settings from this JSON file. A flag beats the field of the same name
+    #[arg(long, value_name = "FILE")]
+    spec: Option<PathBuf>,
     /// Attach an image to the first prompt
     #[arg(long, value_name = "FILE")]
     image: Vec<PathBuf>,
@@ -169,77 +173,77 @@ pub fn seconds(text: &str) -> Result<Duration, &'static str> {
     duration.ok_or("give a number of seconds, such as 90 or 0.5")
 }
 
-/// Applies `set` for each of `values`, which may be an `Option`.
-fn each<T>(
-    session: SessionBuilder,
-    values: impl IntoIterator<Item = T>,
-    set: impl Fn(SessionBuilder, T) -> SessionBuilder,
-) -> SessionBuilder {
-    values.into_iter().fold(session, set)
+/// A session for the command, whose messages name its flags.
+pub fn session(runner: &Runner, spec: SessionSpec) -> SessionBuilder {
+    runner.session_from(spec).spelling(Spelling::Flag)
+}
+
+/// Lets a flag that was given beat a field.
+fn set<T>(field: &mut Option<T>, flag: Option<T>) {
+    *field = flag.or(field.take());
+}
+
+/// Adds what was given to a list, which otherwise stays as it is.
+fn add<T>(field: &mut Option<Vec<T>>, given: impl IntoIterator<Item = T>) {
+    given.into_iter().for_each(|item| field.get_or_insert_default().push(item));
 }
 
 impl SessionOptions {
     /// The session that the options describe. `can_answer` says whether anyone could answer an approval.
-    pub fn session(&self, runner: &Runner, can_answer: bool) -> Result<SessionBuilder> {
-        let mut session = self.guidance.apply(runner.default_session())?.raw(self.raw).learn(self.learn);
-        session = each(session, &self.engine, SessionBuilder::engine);
-        session = each(session, &self.model, SessionBuilder::model);
-        session = each(session, &self.cwd, SessionBuilder::cwd);
-        session = each(session, &self.add_dir, SessionBuilder::add_dir);
-        if let Some(path) = &self.schema {
-            session = session.schema(input::json_file(path, "--schema")?);
-        }
+    pub fn spec(&self, can_answer: bool) -> Result<SessionSpec> {
+        let mut spec: SessionSpec =
+            self.spec.as_ref().map(|path| input::json_file(path, "--spec")).transpose()?.unwrap_or_default();
+        self.guidance.add_to(&mut spec)?;
+        set(&mut spec.engine, self.engine.clone());
+        set(&mut spec.model, self.model.clone());
+        set(&mut spec.cwd, self.cwd.clone());
+        add(&mut spec.add_dirs, self.add_dir.clone());
+        set(&mut spec.schema, self.schema.as_ref().map(|path| input::json_file(path, "--schema")).transpose()?);
         for path in &self.mcp_config {
-            let servers = McpServer::from_json(&input::text_file(path, "--mcp-config")?)
-                .with_context(|| path.display().to_string())?;
-            session = each(session, servers, |session, (name, server)| session.mcp_server(name, server));
+            let servers = McpServer::from_json(&input::text_file(path, "--mcp-config")?);
+            spec.mcp_servers.get_or_insert_default().extend(servers.with_context(|| path.display().to_string())?);
         }
+        set(&mut spec.raw, self.raw.then_some(true));
+        set(&mut spec.learn, self.learn.then_some(true));
 
-        let History { session: id, latest, fork, ephemeral } = &self.history;
-        session = each(session, id, SessionBuilder::resume).fork(*fork).ephemeral(*ephemeral);
-        session = if *latest { session.resume_latest() } else { session };
+        set(&mut spec.session, self.history.session.clone());
+        set(&mut spec.latest, self.history.latest.then_some(true));
+        set(&mut spec.fork, self.history.fork.then_some(Fork::Resumed(true)));
+        set(&mut spec.ephemeral, self.history.ephemeral.then_some(true));
 
-        session = each(session, self.permissions.access.map(Access::from), SessionBuilder::access);
-        session = session.approve(self.permissions.policy(can_answer)?);
+        set(&mut spec.timeout, self.limits.timeout.map(|time| time.as_secs_f64()));
+        set(&mut spec.idle_timeout, self.limits.idle_timeout.map(|time| time.as_secs_f64()));
+        set(&mut spec.max_steps, self.limits.max_steps);
+        set(&mut spec.max_tokens, self.limits.max_tokens);
+        set(&mut spec.max_cost, self.limits.max_cost);
 
-        session = each(session, self.limits.timeout, SessionBuilder::timeout);
-        session = each(session, self.limits.idle_timeout, SessionBuilder::idle_timeout);
-        session = each(session, self.limits.max_steps, SessionBuilder::max_steps);
-        session = each(session, self.limits.max_tokens, SessionBuilder::max_tokens);
-        Ok(each(session, self.limits.max_cost, SessionBuilder::max_cost))
+        set(&mut spec.access, self.permissions.access.map(Access::from));
+        set(&mut spec.approve, self.permissions.approve.map(Approve::from));
+        if *spec.approve.get_or_insert(if can_answer { Approve::Ask } else { Approve::Deny }) == Approve::Ask
+            && !can_answer
+        {
+            let message = "--approve ask needs a terminal. Use allow or deny, or `kinet chat --json`.";
+            return Err(UsageError(message.to_owned()).into());
+        }
+        Ok(spec)
     }
 
     pub fn images(&self) -> Result<Vec<Image>, kinet::Error> {
         self.image.iter().map(Image::load).collect()
     }
-
-    pub fn is_stored(&self) -> bool {
-        !self.history.ephemeral
-    }
 }
 
 impl GuidanceOptions {
-    pub fn apply(&self, session: SessionBuilder) -> Result<SessionBuilder, UsageError> {
+    pub fn add_to(&self, spec: &mut SessionSpec) -> Result<(), UsageError> {
         let texts = |files: &[PathBuf], option: &str, inline: &[String]| {
             let from_files = files.iter().map(|path| Ok(input::guidance_file(path, option)?.trim_end().to_owned()));
             from_files.chain(inline.iter().cloned().map(Ok)).collect::<Result<Vec<_>, UsageError>>()
         };
-        let mut session = session.discovery(!self.no_discovery).trust(self.trust);
-        session = each(session, texts(&self.rules_file, "--rules-file", &self.rules)?, SessionBuilder::rules);
-        session = each(session, texts(&self.context_file, "--context-file", &self.context)?, SessionBuilder::context);
-        Ok(each(session, texts(&self.memory_file, "--memory-file", &self.memory)?, SessionBuilder::memory))
-    }
-}
-
-impl Permissions {
-    fn policy(&self, can_answer: bool) -> Result<Approve, UsageError> {
-        match self.approve {
-            Some(Policy::Allow) => Ok(Approve::Allow),
-            Some(Policy::Ask) | None if can_answer => Ok(Approve::Ask),
-            Some(Policy::Deny) | None => Ok(Approve::Deny),
-            Some(Policy::Ask) => {
-                Err(UsageError("--approve ask needs a terminal. Use allow or deny, or `kinet chat --json`.".to_owned()))
-            }
-        }
+        add(&mut spec.rules, texts(&self.rules_file, "--rules-file", &self.rules)?);
+        add(&mut spec.context, texts(&self.context_file, "--context-file", &self.context)?);
+        add(&mut spec.memory, texts(&self.memory_file, "--memory-file", &self.memory)?);
+        set(&mut spec.discovery, self.no_discovery.then_some(false));
+        set(&mut spec.trust, self.trust.then_some(true));
+        Ok(())
     }
 }

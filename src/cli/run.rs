@@ -3,8 +3,8 @@
 use anyhow::Result;
 use kinet::{Prompt, Runner};
 
-use super::drive::Driver;
-use super::options::SessionOptions;
+use super::follow::Follower;
+use super::options::{SessionOptions, session};
 use super::signals::Signals;
 use super::status::Status;
 use super::terminal::Terminal;
@@ -25,7 +25,7 @@ pub async fn main(Arguments { prompt, no_stdin, options }: Arguments) -> Result<
     let signals = Signals::watch()?;
     let terminal = Terminal::open();
     // Lazy, so that an engine that cannot start still gives a turn with a start and an end.
-    let builder = options.session(&Runner::new()?, terminal.is_some())?.lazy(true);
+    let builder = session(&Runner::new()?, options.spec(terminal.is_some())?).lazy(true);
     let images = options.images()?;
     let start = async { anyhow::Ok((input::prompt(prompt, no_stdin).await?, builder.open().await?)) };
     let ((text, notice), session) = tokio::select! {
@@ -39,13 +39,13 @@ pub async fn main(Arguments { prompt, no_stdin, options }: Arguments) -> Result<
     if signals.status().is_some() {
         turn.cancel();
     }
-    let mut renderer = render::for_options(&options);
-    let mut driver = Driver::new(&mut *renderer, session.handle(), terminal.as_ref());
-    let mut followed = driver.follow(turn).await;
+    let mut renderer = render::for_session(options.json, &session);
+    let mut follower = Follower::new(&mut *renderer, session.handle(), terminal.as_ref());
+    let mut followed = follower.follow(turn).await;
     if let Some(notice) = notice {
-        followed = followed.and(driver.follow(notice).await);
+        followed = followed.and(follower.follow(notice).await);
     }
-    let status = signals.status().unwrap_or(driver.verdict.status(options.permissions.denied_ok));
+    let status = signals.status().unwrap_or(follower.verdict.status(options.permissions.denied_ok));
     session.close().await;
     followed?;
     Ok(status)

@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Write};
 use anyhow::Result;
 use kinet::{Runner, SessionInfo};
 
-use super::render::style::{DIM, inert, paint};
+use super::render::style::{DIM, paint, printable};
 use super::render::{Human, Renderer, ago, print_json, print_table};
 use super::status::Status;
 
@@ -71,7 +71,7 @@ fn list(sessions: &[SessionInfo]) -> io::Result<()> {
         let folder = session.cwd.file_name().unwrap_or(session.cwd.as_os_str()).to_string_lossy();
         let cells =
             [&*session.id, &ago(session.updated), &session.engine, &session.turns.to_string(), &folder, &session.title];
-        cells.map(inert).to_vec()
+        cells.map(printable).to_vec()
     };
     print_table(&std::iter::once(heading).chain(sessions.iter().map(row)).collect::<Vec<_>>())
 }

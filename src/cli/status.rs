@@ -2,6 +2,7 @@ use std::io;
 use std::process::ExitCode;
 
 use kinet::ErrorKind;
+use kinet::request::Spelling;
 
 use super::render;
 
@@ -37,7 +38,10 @@ impl Status {
         if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
             return Self::Cancelled;
         }
-        render::print_error(&format!("{error:#}"));
+        // The library's messages already say what their sources do.
+        let shown = error.chain().position(|cause| cause.is::<kinet::Error>()).map_or(usize::MAX, |last| last + 1);
+        let causes: Vec<_> = error.chain().take(shown).map(ToString::to_string).collect();
+        render::print_error(&Spelling::Flag.text(&causes.join(": ")));
         match error.downcast_ref::<kinet::Error>() {
             Some(error) => Self::before_turn(error.kind),
             None if error.is::<UsageError>() => Self::Usage,

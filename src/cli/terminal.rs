@@ -8,7 +8,7 @@ use std::time::Duration;
 use kinet::event::{Answer, ApprovalRequested, Decision, Question};
 use rustix::termios;
 
-use super::render::style::{ASK, DIM, diff, inert, paint};
+use super::render::style::{ASK, DIM, diff, paint, printable};
 
 /// The terminal is polled, since a blocking read could not be given up when the turn ends.
 const POLL_INTERVAL: Duration = Duration::from_millis(25);
@@ -52,7 +52,7 @@ impl Terminal {
         let mut answer = Answer::from(Decision::Allow);
         for question in questions {
             let options =
-                question.options.iter().zip(1..).map(|(text, number)| format!("  {number}. {}\n", inert(text)));
+                question.options.iter().zip(1..).map(|(text, number)| format!("  {number}. {}\n", printable(text)));
             show(&format!("{}\n{}", paint(ASK, &question.text), options.collect::<String>()));
             let prompt = match (question.options.is_empty(), question.multiple) {
                 (true, _) => "Your answer:",
@@ -93,12 +93,13 @@ fn show(text: &str) {
 fn describe(request: &ApprovalRequested) -> String {
     let mut text = match &request.command {
         Some(command) => {
-            format!("{}\n  {}\n", paint(ASK, "The agent wants to run:"), inert(command).replace('\n', "\n  "))
+            format!("{}\n  {}\n", paint(ASK, "The agent wants to run:"), printable(command).replace('\n', "\n  "))
         }
-        None => format!("{} {}\n", paint(ASK, "The agent needs approval for:"), inert(&request.title)),
+        None => format!("{} {}\n", paint(ASK, "The agent needs approval for:"), printable(&request.title)),
     };
     for change in &request.changes {
-        text += &change.diff.as_deref().map_or_else(|| format!("{}\n", inert(&change.path.to_string_lossy())), diff);
+        text +=
+            &change.diff.as_deref().map_or_else(|| format!("{}\n", printable(&change.path.to_string_lossy())), diff);
         if change.truncated {
             text += &format!("{}\n", paint(DIM, "(the diff is longer than this)"));
         }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use kinet::Runner;
 
-use super::render::style::inert;
+use super::render::style::printable;
 use super::status::Status;
 
 #[derive(clap::Args)]
@@ -28,7 +28,7 @@ pub fn main(arguments: &Arguments) -> Result<Status> {
         (true, false) => "No longer trusted:",
         (true, true) => "Nothing here was trusted.",
     };
-    let listed: String = paths.iter().map(|path| format!("\n  {}", inert(&path.to_string_lossy()))).collect();
+    let listed: String = paths.iter().map(|path| format!("\n  {}", printable(&path.to_string_lossy()))).collect();
     writeln!(std::io::stdout(), "{heading}{listed}")?;
     Ok(Status::Completed)
 }

@@ -9,7 +9,7 @@ use kinet::Runner;
 use kinet::blocks::PieceStatus;
 use kinet::verify::{EngineCheck, EngineOutcome, PieceCheck, Report, Verdict, Verifier};
 
-use super::render::style::{BAD, BOLD, DIM, GOOD, PLAIN, WARN, inert, paint};
+use super::render::style::{BAD, BOLD, DIM, GOOD, PLAIN, WARN, paint, printable};
 use super::render::{print_json, print_table};
 use super::signals::Signals;
 use super::status::Status;
@@ -56,7 +56,7 @@ fn print_pieces(report: &Report) -> io::Result<()> {
     for source in sources.filter(|source| seen.insert(*source)) {
         let cells = engines.iter().map(|engine| engine.pieces.iter().find(|piece| piece.source == *source));
         let cells = cells.map(|piece| piece.map_or_else(|| paint(DIM, "–"), cell));
-        rows.push([inert(source).replace('\n', "␊")].into_iter().chain(cells).collect());
+        rows.push([printable(source).replace('\n', "␊")].into_iter().chain(cells).collect());
     }
     if rows.len() > 1 {
         print_table(&rows)?;
@@ -98,5 +98,5 @@ fn summary(engine: &EngineCheck) -> Vec<String> {
         (None, _) => (paint(BAD, "✗"), format!("{wrong} of {total} pieces did not arrive as they should")),
     };
     let version = engine.version.as_deref().unwrap_or_default();
-    vec![format!("{mark} {} {}", paint(BOLD, &engine.title), inert(version)), inert(&text)]
+    vec![format!("{mark} {} {}", paint(BOLD, &engine.title), printable(version)), printable(&text)]
 }

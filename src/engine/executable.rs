@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use tokio::process::Command;
 
 use crate::base::error::Logged;
+use crate::base::off_runtime;
 use crate::base::secrets;
 use crate::engine::manifest::Manifest;
-use crate::process::off_runtime;
 use crate::{Environment, Error, ErrorKind};
 
 const HOME_FOLDERS: [&str; 10] = [

@@ -1,4 +1,4 @@
-//! An engine's line to the runner during a turn.
+//! An engine's line to the session during a turn.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -9,13 +9,13 @@ use serde_json::Value;
 use tokio::sync::{Mutex, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use crate::blocks::Blocks;
+use crate::blocks::{Blocks, Happened};
 use crate::event::{AgentEvent, Answer, ApprovalRequested, Decision, Raw};
 
-/// How far an engine may run ahead of the runner.
+/// How far an engine may run ahead of the session.
 const BACKLOG: usize = 256;
 
-/// An engine's line to the runner during one turn. Clones share it.
+/// An engine's line to the session during one turn. Clones share it.
 #[derive(Debug, Clone)]
 pub struct TurnIo {
     reports: mpsc::Sender<Report>,
@@ -26,15 +26,15 @@ pub struct TurnIo {
     agent: Option<String>,
 }
 
-/// The runner's end of a [`TurnIo`].
-pub(crate) struct RunnerIo {
+/// The session's end of a [`TurnIo`].
+pub(crate) struct SessionIo {
     pub reports: mpsc::Receiver<Report>,
     pub steers: mpsc::UnboundedSender<Steer>,
     pub cancel: CancellationToken,
     activity: Arc<AtomicBool>,
 }
 
-impl RunnerIo {
+impl SessionIo {
     pub(crate) fn note_activity(&self) {
         self.activity.store(true, Ordering::Relaxed);
     }
@@ -51,6 +51,7 @@ pub(crate) enum Report {
     Deltas { id: String, texts: Vec<String>, taken: oneshot::Sender<()> },
     Ask { agent: Option<String>, request: ApprovalRequested, reply: oneshot::Sender<Answer> },
     LatePieces(oneshot::Sender<Blocks>),
+    Happened { what: Happened, saved: oneshot::Sender<()> },
     State { state: Value, saved: oneshot::Sender<()> },
 }
 
@@ -58,18 +59,18 @@ pub(crate) enum Report {
 pub(crate) struct Steer {
     pub text: String,
     /// Tells the caller that the engine has it. Dropped unsent if the turn ends first.
-    pub taken: oneshot::Sender<()>,
+    pub taken: oneshot::Sender<Result<(), crate::Error>>,
 }
 
 impl Steer {
     fn take(self) -> String {
-        let _ = self.taken.send(());
+        let _ = self.taken.send(Ok(()));
         self.text
     }
 }
 
 impl TurnIo {
-    pub(crate) fn new(raw: bool) -> (Self, RunnerIo) {
+    pub(crate) fn new(raw: bool) -> (Self, SessionIo) {
         let (report_sender, reports) = mpsc::channel(BACKLOG);
         let (steers, steer_receiver) = mpsc::unbounded_channel();
         let cancel = CancellationToken::new();
@@ -82,7 +83,7 @@ impl TurnIo {
             raw,
             agent: None,
         };
-        (io, RunnerIo { reports, steers, cancel, activity })
+        (io, SessionIo { reports, steers, cancel, activity })
     }
 
     /// The same line, with everything marked as coming from the sub-agent that the tool call `tool_id` started.
@@ -91,7 +92,7 @@ impl TurnIo {
     }
 
     /// Reports an event, and waits if the reader is behind. The events that frame a turn, and those of approvals, are
-    /// the runner's own and are ignored here.
+    /// the session's own and are ignored here.
     pub async fn emit(&self, event: impl Into<AgentEvent>) {
         self.send(Report::Event { agent: self.agent.clone(), event: event.into() }).await;
     }
@@ -120,15 +121,22 @@ impl TurnIo {
 
     /// Stores what it takes to resume this conversation; it comes back as [`Setup::state`](super::Setup::state).
     ///
-    /// Call it in every turn, as soon as the conversation holds the prompt: a turn without it counts as one that the
-    /// engine missed. Call it again whenever the state changes.
+    /// Call it as soon as there is a conversation to resume, and again whenever the state changes.
     pub async fn save(&self, state: Value) {
         let (saved, stored) = oneshot::channel();
         self.send(Report::State { state, saved }).await;
         let _ = stored.await;
     }
 
-    /// Asks for approval of a tool call that has started. The runner applies the policy, and remembers what was
+    /// Says what became of the guidance, so that each piece is sent once. If an engine says nothing, a turn that
+    /// completes counts as accepted, and a [`Compacted`](crate::event::Compacted) event as leaving no survivors.
+    pub async fn note(&self, what: Happened) {
+        let (saved, stored) = oneshot::channel();
+        self.send(Report::Happened { what, saved }).await;
+        let _ = stored.await;
+    }
+
+    /// Asks for approval of a tool call that has started. The session applies the policy, and remembers what was
     /// allowed for the session, so the engine need only allow or deny this one call.
     pub async fn ask(&self, request: ApprovalRequested) -> PendingAnswer {
         let (reply, answer) = oneshot::channel();
@@ -136,8 +144,8 @@ impl TurnIo {
         PendingAnswer(answer)
     }
 
-    /// The rules that this turn's tool calls have made relevant, for an engine that can add text between two model
-    /// requests. They count as delivered once taken; otherwise they head the next turn.
+    /// The pieces that have come up in this turn, or that a compaction has taken, for an engine that can add a message
+    /// between two model requests. What is not [accepted](Self::note) heads the next turn.
     pub async fn late_pieces(&self) -> Blocks {
         let (reply, pieces) = oneshot::channel();
         self.send(Report::LatePieces(reply)).await;
@@ -170,7 +178,7 @@ impl TurnIo {
     }
 
     async fn send(&self, report: Report) {
-        // With the runner gone the turn is over, and `cancelled` says so.
+        // With the session gone the turn is over, and `cancelled` says so.
         let _ = self.reports.send(report).await;
     }
 }

@@ -1,7 +1,7 @@
 //! What it takes to be an engine.
 //!
 //! An [`Engine`] opens a [`Conversation`], which takes one turn at a time. It reports what happens through
-//! [`TurnIo`] and need not be tidy about it: the runner numbers the events, makes their ids unique, caps their size,
+//! [`TurnIo`] and need not be tidy about it: the session numbers the events, makes their ids unique, caps their size,
 //! and closes whatever is left open.
 //!
 //! ```
@@ -58,6 +58,7 @@ mod profile;
 mod prompt_hook;
 pub(crate) mod provider_settings;
 pub(crate) mod registry;
+pub(crate) mod roster;
 mod schema;
 mod setup;
 
@@ -65,11 +66,13 @@ use async_trait::async_trait;
 
 pub use io::{PendingAnswer, TurnIo};
 pub use profile::{Capabilities, Model, Profile, Readiness};
-pub use setup::{McpServer, Setup, Trust, TurnInput};
+pub use setup::{Setup, TurnInput};
 
 use crate::Error;
-use crate::blocks::{Blocks, PieceReport};
+use crate::blocks::{Blocks, PieceReport, Survivors};
 use crate::event::{Notice, StopReason};
+pub use crate::request::McpServer;
+pub use crate::workspace::Trust;
 
 /// Something that can run agent turns.
 #[async_trait]
@@ -77,10 +80,10 @@ pub trait Engine: Send + Sync {
     /// Its name, channel and capabilities.
     fn profile(&self) -> &Profile;
 
-    /// Starts a conversation, or resumes the one in [`Setup::state`], and gets it ready for a turn.
+    /// Starts a conversation, or resumes the one in [`Setup::state`].
     ///
-    /// [`ErrorKind::SessionNotFound`](crate::ErrorKind::SessionNotFound), from here or from
-    /// [`Conversation::prepare`], says that the saved conversation is lost. The runner then opens a new one and tells
+    /// [`ErrorKind::SessionNotFound`](crate::ErrorKind::SessionNotFound), from here or while the conversation gets ready
+    /// for a turn, says that the saved conversation is lost. The session then opens a new one and tells
     /// it what happened so far.
     async fn open(&self, setup: Setup) -> Result<Box<dyn Conversation>, Error>;
 
@@ -103,9 +106,20 @@ pub trait Engine: Send + Sync {
 /// One engine's side of a session. Dropping it must end its processes, though less gently than [`close`](Self::close).
 #[async_trait]
 pub trait Conversation: Send {
-    /// Takes the next turn's guidance, relaunches if it must, and says what becomes of each piece.
+    /// Says what the next plan has to allow for. It is called before each plan, with a fingerprint that changes
+    /// whenever a file that the engine loads by itself does.
+    async fn outlook(&mut self, _native_files: &str) -> Result<Outlook, Error> {
+        Ok(Outlook::default())
+    }
+
+    /// Gets ready ahead of the first prompt, which will most likely come with these blocks and this schema.
+    async fn warm_up(&mut self, _blocks: &Blocks, _schema: Option<&serde_json::Value>) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// Takes the next turn's [standing text](Blocks::standing) and [head](Blocks::head), and relaunches if it must.
     ///
-    /// The turn may be cancelled before it starts, so nothing counts as delivered yet.
+    /// The turn may be cancelled before it starts, so nothing counts as delivered until [`TurnIo::note`] says so.
     async fn prepare(&mut self, blocks: &Blocks, input: &TurnInput) -> Result<Delivery, Error>;
 
     /// Runs the turn that was prepared. Once [`TurnIo::cancelled`] fires it must stop its work and return, with any
@@ -116,11 +130,21 @@ pub trait Conversation: Send {
     async fn close(self: Box<Self>) {}
 }
 
+/// What an engine knows ahead of a turn.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Outlook {
+    /// The instruction files that it has loaded by itself, if it says. This beats what its manifest predicts.
+    pub loaded_files: Option<Vec<std::path::PathBuf>>,
+    /// What will survive, if the turn is going to begin with a compaction.
+    pub compaction: Option<Survivors>,
+}
+
 /// What becomes of a turn's guidance.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Delivery {
-    /// One row for each piece.
+    /// The [report](Blocks::report) of the blocks.
     pub pieces: Vec<PieceReport>,
     /// What came up while getting ready.
     pub notices: Vec<Notice>,

@@ -2,6 +2,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::blocks::Channel;
+use crate::guidance::Recipient;
 use crate::guidance::discover::NativeLoading;
 
 /// What an engine is called and what it can do.
@@ -14,7 +16,9 @@ pub struct Profile {
     pub title: String,
     /// How guidance reaches it, as `context_injected` states it.
     pub channel: String,
-    /// What it can honour. The runner refuses the rest by name.
+    /// What that channel can do with earlier text.
+    pub channel_kind: Channel,
+    /// What it can honour. The session refuses the rest by name.
     pub capabilities: Capabilities,
     /// Whether a conversation remembers its earlier turns. If not, every turn's guidance is whole, with a handoff.
     pub keeps_history: bool,
@@ -26,8 +30,20 @@ impl Profile {
     /// An engine that has no optional capability and loads no file by itself.
     pub fn new(name: impl Into<String>, channel: impl Into<String>) -> Self {
         let name = name.into();
-        let (capabilities, loads) = Default::default();
-        Self { title: name.clone(), name, channel: channel.into(), capabilities, keeps_history: true, loads }
+        let (channel_kind, capabilities, loads) = Default::default();
+        Self {
+            title: name.clone(),
+            name,
+            channel: channel.into(),
+            channel_kind,
+            capabilities,
+            keeps_history: true,
+            loads,
+        }
+    }
+
+    pub(crate) fn recipient(&self) -> Recipient {
+        Recipient { engine: self.name.clone(), channel: self.channel.clone(), loads: self.loads.clone() }
     }
 }
 

@@ -17,7 +17,7 @@ use crate::engine::executable::{Executable, command_variable};
 const MAX_MANIFEST_BYTES: u64 = 1 << 20;
 
 /// The engines that manifests describe.
-pub(crate) struct Catalog {
+pub(crate) struct Manifests {
     /// The built-in ones in the order in which a default is sought, then the user's by file name.
     pub manifests: Vec<Manifest>,
     pub broken: Vec<Broken>,
@@ -30,20 +30,20 @@ pub(crate) struct Broken {
     pub error: Error,
 }
 
-impl Catalog {
+impl Manifests {
     /// Reads the built-in manifests, and the user's from `KINET_HOME`.
     pub(crate) fn load(home: &Path) -> Result<Self, Error> {
         let manifests = BUILT_IN.into_iter().map(Manifest::parse).collect::<Result<_, _>>()?;
-        let mut catalog = Self { manifests, broken: Vec::new() };
+        let mut found = Self { manifests, broken: Vec::new() };
         let folder = home.join("engines");
         match manifest_files(&folder) {
-            Ok(paths) => paths.iter().for_each(|path| catalog.add(path)),
+            Ok(paths) => paths.iter().for_each(|path| found.add(path)),
             Err(cause) if matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {}
             Err(cause) => {
-                catalog.broken.push(Broken { name: "engines/".into(), error: Error::storage("read", &folder, &cause) });
+                found.broken.push(Broken { name: "engines/".into(), error: Error::storage("read", &folder, &cause) });
             }
         }
-        Ok(catalog)
+        Ok(found)
     }
 
     /// Every name, also of the engines whose manifests are broken.

@@ -1,3 +1,16 @@
-//! What a turn is told: finding the pieces, and deciding which of them to send.
+//! What a turn is told. `discover` and memory find the pieces, and the ledger decides which of them to send.
 
 pub(crate) mod discover;
+mod file;
+mod guide;
+pub(crate) mod handoff;
+pub(crate) mod ledger;
+mod memory_budget;
+mod report;
+pub(crate) mod touched;
+
+pub use file::GuidanceFile;
+pub(crate) use guide::{Briefing, Guide, Recipient, UserSide};
+pub(crate) use ledger::{Ledger, Terms};
+pub use report::ContextReport;
+pub(crate) use report::own_tools;

@@ -62,7 +62,7 @@ struct Stamp(u64, i64, i64);
 
 impl Scan<'_> {
     pub(super) fn run(&self, site: &Site, max_files: usize) -> Snapshot {
-        let (listed, unopened_folders) = walk::list(&site.root, &site.resolved_home(), walk::MAX_ENTRIES);
+        let (listed, unopened_folders) = walk::list(&site.project.root, &site.resolved_home(), walk::MAX_ENTRIES);
         let total = listed.len();
         // When there are too many, source files go before pictures and data.
         let (mut outlined, mut others): (Vec<_>, Vec<_>) = listed.into_iter().partition(|path| outline::wanted(path));
@@ -74,13 +74,13 @@ impl Scan<'_> {
         let (mut cache, mut changed) = (Cache { version: Cache::version(), files: BTreeMap::new() }, Vec::new());
         for path in outlined {
             match earlier.files.remove(&path) {
-                Some(entry) if Stamp::of(&site.root.join(&path)).as_ref() == Some(&entry.stamp) => {
+                Some(entry) if Stamp::of(&site.project.root.join(&path)).as_ref() == Some(&entry.stamp) => {
                     cache.files.insert(path, entry);
                 }
                 _ => changed.push(path),
             }
         }
-        cache.files.extend(self.read_all(&site.root, &changed));
+        cache.files.extend(self.read_all(&site.project.root, &changed));
         if site.storage != Storage::Nothing && !(changed.is_empty() && earlier.files.is_empty()) {
             cache.save(site);
         }

@@ -11,6 +11,7 @@ use crate::Error;
 use crate::base::error::Logged;
 use crate::base::files::{self, ReadError, Readers};
 use crate::base::text;
+use crate::workspace::{self, Project};
 
 const INDEX_FILE: &str = "index.md";
 const IGNORE_FILE: &str = ".gitignore";
@@ -53,8 +54,7 @@ pub(super) enum Place {
 
 #[derive(Debug, Clone)]
 pub(crate) struct Site {
-    /// The repository's root, with links resolved.
-    pub root: PathBuf,
+    pub project: Project,
     /// `KINET_HOME`.
     pub home: PathBuf,
     pub storage: Storage,
@@ -107,17 +107,17 @@ impl Site {
     }
 
     pub(super) fn resolved_home(&self) -> PathBuf {
-        soft_canonicalize::soft_canonicalize(&self.home).unwrap_or_else(|_| self.home.clone())
+        workspace::resolve(&self.home).unwrap_or_else(|_| self.home.clone())
     }
 
     fn id(&self) -> String {
-        text::fingerprint(self.root.as_os_str().as_encoded_bytes())
+        text::fingerprint(self.project.filed_as.as_os_str().as_encoded_bytes())
     }
 
     fn folder(&self, place: Place) -> PathBuf {
         match place {
             Place::Cache => self.home.join("cache/index").join(self.id()),
-            Place::Project => self.root.join(".kinet"),
+            Place::Project => self.project.root.join(".kinet"),
         }
     }
 
@@ -136,6 +136,7 @@ impl Site {
 
     /// Waits until no other kinet is changing the notes or `index.md`.
     pub(super) fn lock(&self) -> Result<File, Error> {
+        self.project.remember()?;
         let path = self.notes_file().with_extension("lock");
         let file = open_lock(&path)?;
         file.lock().map_err(|cause| Error::storage("lock", &path, &cause))?;

@@ -66,7 +66,7 @@ fn answer(index: &Index, input: &Input, cwd: &Path) -> Result<String, Error> {
         return Err(Error::invalid("this session stores nothing, so it cannot keep a note"));
     }
     let snapshot = index.scan(Scan::default());
-    let path = path.map(|path| locate(&index.site.root, &snapshot, path, cwd)).transpose()?.unwrap_or_default();
+    let path = path.map(|path| locate(&index.site.project.root, &snapshot, path, cwd)).transpose()?.unwrap_or_default();
     if let Some(note) = note {
         let note = if path.is_empty() { note.to_owned() } else { format!("{path}: {note}") };
         return index.publish(&snapshot, Some(&note)).map(|_| "Noted.".to_owned());

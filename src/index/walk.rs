@@ -2,12 +2,13 @@
 
 use std::collections::VecDeque;
 use std::fs::{self, FileType};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::rc::Rc;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use crate::base::files;
+use crate::workspace::git_folder;
 
 /// A home folder can be a repository too.
 pub(super) const MAX_ENTRIES: usize = 200_000;
@@ -69,16 +70,6 @@ fn rules_in(folder: &Path, file: &Path) -> Option<Rc<Gitignore>> {
         let _ = builder.add_line(None, line);
     }
     builder.build().ok().map(Rc::new)
-}
-
-/// In a worktree or a submodule, `.git` is a file that points to the folder.
-fn git_folder(root: &Path) -> PathBuf {
-    let follow = |folder: &Path, pointer: &str| {
-        let text = files::read_text(&folder.join(pointer), 4096).ok()?;
-        Some(folder.join(text.trim_start_matches("gitdir:").trim()))
-    };
-    let own = follow(root, ".git").unwrap_or_else(|| root.join(".git"));
-    follow(&own, "commondir").unwrap_or(own)
 }
 
 #[cfg(test)]

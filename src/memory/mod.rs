@@ -28,7 +28,7 @@ mod store;
 mod tools;
 mod versions;
 
-pub(crate) use self::delivery::{MemoryRecord, Recollection};
+pub(crate) use self::delivery::recollect;
 pub use self::edit::{Edit, ItemDraft, ItemName, MemoryDraft, MemoryName, Receipt, RuleDraft};
 pub use self::items::{Finding, FindingKind, Item};
 pub use self::listing::Listing;

@@ -1,11 +1,11 @@
 //! Where memory lives, and the settings that apply to it.
 
-use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 use crate::Error;
 use crate::base::files::{self, ReadError};
 use crate::base::text::{fingerprint, head};
+use crate::workspace::Project;
 
 pub(super) const MAX_FILE_BYTES: u64 = 16 << 20;
 
@@ -16,6 +16,8 @@ pub(crate) struct Places {
     pub user_home: Option<PathBuf>,
     /// The project's root, with links resolved.
     pub root: PathBuf,
+    /// The project that the store was opened in. A proposal from another has another `root`.
+    pub opened_in: Project,
     /// The project's name in slug form.
     pub project: String,
     /// The store of knowledge items.
@@ -85,24 +87,12 @@ pub(super) fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>, Error> {
     }
 }
 
-/// The name of the project at `root` in slug form: the configured one, or else that of the main worktree's folder.
-pub(crate) fn project_name(root: &Path, configured: Option<&str>) -> String {
-    let folder = main_worktree(root).unwrap_or_else(|| root.to_owned());
-    let folder_name = folder.file_name().unwrap_or_default().to_string_lossy();
-    let name = configured.unwrap_or(&folder_name).to_lowercase();
+/// A project's name in slug form.
+pub(crate) fn project_name(name: &str) -> String {
+    let name = name.to_lowercase();
     let words: Vec<_> = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
     match words.join("_") {
         slug if slug.is_empty() => head(&fingerprint(&name), 8).to_owned(),
         slug => head(&slug, 52).to_owned(),
     }
-}
-
-fn main_worktree(root: &Path) -> Option<PathBuf> {
-    let pointer = files::read_text(&root.join(".git"), 4096).ok()?;
-    let git_dir = root.join(pointer.strip_prefix("gitdir:")?.trim());
-    let common = files::read_text(&git_dir.join("commondir"), 4096).ok()?;
-    let common = fs::canonicalize(git_dir.join(common.trim())).ok()?;
-    // A bare repository has no main worktree, and is named `NAME.git` or hidden in a folder of that name.
-    let is_hidden = common.file_name()?.to_string_lossy().starts_with('.');
-    if is_hidden { common.parent().map(Path::to_owned) } else { Some(common.with_extension("")) }
 }

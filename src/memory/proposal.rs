@@ -85,7 +85,8 @@ impl StoredProposal {
 
     /// `here`, moved to the project in which the proposal was made.
     pub(super) fn places(&self, here: &Places) -> Places {
-        Places { root: self.root.clone(), ..here.clone() }
+        let was_renamed = self.root == here.opened_in.filed_as && !self.root.exists();
+        Places { root: if was_renamed { here.root.clone() } else { self.root.clone() }, ..here.clone() }
     }
 
     pub(super) fn describe(&self, plan: Result<Plan<'_>, Error>) -> Proposal {

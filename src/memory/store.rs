@@ -9,6 +9,7 @@ use super::plan::Folder;
 use super::proposal::{self, StoredProposal};
 use super::{Edit, Finding, Hit, Item, Listing, Memory, MemoryName, Places, Proposal, Receipt, items, recall, shelf};
 use crate::Error;
+use crate::base::error::Logged;
 use crate::event::Access;
 
 /// One project's view of memory and knowledge. Every call reads the files afresh, and blocks.
@@ -97,6 +98,7 @@ impl Store {
     pub fn apply(&self, edit: impl Into<Edit>) -> Result<Receipt, Error> {
         let edit = edit.into();
         let plan = plan_edit(&self.places, &edit)?;
+        self.places.opened_in.remember().or_log("note which project a memory is in");
         if self.author == Author::User || (self.author == Author::Agent && plan.is_automatic) {
             return commit(&plan.folder, || plan_edit(&self.places, &edit));
         }

@@ -14,7 +14,8 @@ pub(super) struct Versions(PathBuf);
 impl Versions {
     /// Those of `name` in `folder`. A folder in `KINET_HOME` is known by its name there, so the home can be moved.
     pub(super) fn of(places: &Places, folder: &Path, name: &str) -> Self {
-        let place = folder.strip_prefix(&places.home).unwrap_or(folder).as_os_str().as_encoded_bytes();
+        let filed = places.opened_in.filed(folder);
+        let place = folder.strip_prefix(&places.home).unwrap_or(&filed).as_os_str().as_encoded_bytes();
         Self(places.home.join("replaced").join(head(&fingerprint(place), 16)).join(name))
     }
 

@@ -1,6 +1,5 @@
 //! Child processes: talking to them in lines, and leaving none behind.
 
-mod blocking;
 mod frame;
 mod lines;
 mod members;
@@ -12,7 +11,6 @@ mod sandbox;
 mod scratch;
 mod tree;
 
-pub(crate) use blocking::off_runtime;
 pub(crate) use frame::{parse_frame, write_frame};
 pub(crate) use lines::{Line, LineSplitter};
 pub(crate) use pipe::Output;

@@ -22,9 +22,9 @@ use tokio::task::JoinHandle;
 use tokio::time::{Sleep, sleep, timeout};
 use tokio_process_stream::{Item, ProcessChunkStream};
 
-use super::blocking::{DropOffRuntime, off_runtime};
 use super::{Line, LineSplitter, Tree, write_frame};
 use crate::base::error::Logged;
+use crate::base::{DropOffRuntime, off_runtime};
 use crate::event::Notice;
 use crate::{Error, ErrorKind};
 

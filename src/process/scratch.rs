@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use super::blocking::DropOffRuntime;
 use super::tree::{Watchdog, new_mark};
+use crate::base::DropOffRuntime;
 
 /// A private folder. It is removed when dropped, or soon after this process dies.
 pub(crate) struct ScratchFolder {

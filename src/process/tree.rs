@@ -9,8 +9,8 @@ use rustix::process::{Pid, Signal};
 use tokio::process::{Child, Command};
 use tokio::task::JoinHandle;
 
-use super::blocking::DropOffRuntime;
 use super::members::Members;
+use crate::base::DropOffRuntime;
 use crate::base::error::Logged;
 
 /// Set for everything that an engine starts, so that a `kinet` among them knows that no person typed its command.

@@ -5,7 +5,7 @@ mod tests;
 
 use crate::engine::{claude, codex, plain};
 use crate::event::{Event, check_grammar};
-use crate::runner::tidied;
+use crate::session::properties::as_turn;
 use crate::{AgentEvent, guidance, memory};
 
 type Reports = Vec<(Option<String>, AgentEvent)>;
@@ -56,7 +56,7 @@ fn lines(input: &[u8]) {
 
 /// The turn keeps the grammar, both as it is delivered and as it is read back from the log.
 fn translator(translate: fn(&[u8]) -> Reports, output: &[u8]) {
-    let events = tidied(translate(output));
+    let events = as_turn(translate(output));
     assert_eq!(check_grammar(&events), Ok(()));
     let logged = events.iter().map(|event| {
         let mut line = Vec::new();

@@ -144,7 +144,7 @@ proptest! {
 #[test]
 fn whole_recordings_give_events() {
     let has_a_call = |translate: fn(&[u8]) -> Reports, cli: &str| {
-        let events = tidied(translate(recordings(&format!("transcripts/{cli}"), "tools")[0].as_bytes()));
+        let events = as_turn(translate(recordings(&format!("transcripts/{cli}"), "tools")[0].as_bytes()));
         events.iter().any(|event| matches!(event.body, AgentEvent::ToolCompleted(_)))
     };
     assert!(has_a_call(claude::properties::translate, "claude") && has_a_call(codex::properties::translate, "codex"));

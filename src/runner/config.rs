@@ -9,10 +9,11 @@ use serde::de::DeserializeOwned;
 use crate::Error;
 use crate::base::files::{self, ReadError};
 use crate::base::secrets;
-use crate::engine::McpServer;
 use crate::engine::manifest::Version;
 use crate::engine::provider_settings::ProviderSettings;
-use crate::guidance::discover::{ContextSettings, Project};
+use crate::guidance::discover::ContextSettings;
+use crate::request::McpServer;
+use crate::workspace::Project;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 

@@ -1,32 +1,28 @@
-//! The project index, for a session and for the caller.
+//! Refreshing the project index on request.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::Runner;
-use super::guidance::{GuidanceOptions, Guide};
+use super::wiring::Wiring;
 use crate::Error;
-use crate::event::Access;
-use crate::index::{Index, IndexReport, IndexStatus, IndexTool, Site, Storage};
-use crate::tool::Tool;
+use crate::guidance::Guide;
+use crate::index::{IndexReport, IndexStatus, Storage};
+use crate::request::SessionSpec;
 
 /// Describes a refresh of a project's index. Nothing happens until [`build`](Self::build).
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct IndexBuilder {
-    runner: Runner,
+    wiring: Arc<Wiring>,
     cwd: PathBuf,
     rebuild: bool,
 }
 
-impl Runner {
-    /// Describes a refresh of the index of the repository that holds `cwd`.
-    pub fn index(&self, cwd: impl AsRef<Path>) -> IndexBuilder {
-        IndexBuilder { runner: self.clone(), cwd: cwd.as_ref().to_owned(), rebuild: false }
-    }
-}
-
 impl IndexBuilder {
+    pub(super) fn new(wiring: Arc<Wiring>, cwd: &Path) -> Self {
+        Self { wiring, cwd: cwd.to_owned(), rebuild: false }
+    }
+
     /// Reads every file again, even those that have not changed. The notes are kept.
     pub fn rebuild(mut self, rebuild: bool) -> Self {
         self.rebuild = rebuild;
@@ -35,7 +31,7 @@ impl IndexBuilder {
 
     /// Where the index is and how old, without touching it.
     pub fn status(&self) -> Result<IndexStatus, Error> {
-        Ok(self.guide()?.index_status())
+        Ok(self.guide()?.index(Storage::ExistingFolder).map(|index| index.site.status()).unwrap_or_default())
     }
 
     /// Brings `.kinet/index.md` up to date. It blocks, and uses every core.
@@ -57,37 +53,6 @@ impl IndexBuilder {
     }
 
     fn guide(&self) -> Result<Guide, Error> {
-        Guide::new(self.runner.clone(), self.runner.project(Some(&self.cwd))?, GuidanceOptions::default())
-    }
-}
-
-impl Guide {
-    /// The `project_index` tool, if this project has an index.
-    pub(super) fn index_tool(&self, access: Access) -> Option<Arc<dyn Tool>> {
-        Some(Arc::new(IndexTool(self.index(self.index_storage(access))?)))
-    }
-
-    pub(super) fn index_status(&self) -> IndexStatus {
-        self.index(Storage::ExistingFolder).map(|index| index.site.status()).unwrap_or_default()
-    }
-
-    pub(super) fn refresh_index_in_background(&self, access: Access) {
-        if let Some(index) = self.index(self.index_storage(access)).filter(|_| !self.options.ephemeral) {
-            index.refresh_in_background();
-        }
-    }
-
-    fn index_storage(&self, access: Access) -> Storage {
-        match access {
-            _ if self.options.ephemeral => Storage::Nothing,
-            Access::ReadOnly => Storage::Home,
-            _ => Storage::ExistingFolder,
-        }
-    }
-
-    fn index(&self, storage: Storage) -> Option<Index> {
-        let wanted = self.project.in_repository && self.settings.index() && !self.options.no_discovery;
-        let site = Site { root: self.project.root.clone(), home: self.runner.home().to_owned(), storage };
-        wanted.then(|| Index { site, max_files: self.settings.index_max_files() })
+        self.wiring.guide(self.wiring.project(Some(&self.cwd))?, &SessionSpec::default())
     }
 }

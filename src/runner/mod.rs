@@ -1,83 +1,47 @@
-//! Where guidance, engines and storage meet.
+//! The way in. It reads the settings, and wires the other modules together.
 
-mod actor;
-mod batch;
-mod builder;
 mod config;
-mod default_engine;
-mod glob_rules;
-mod guidance;
-mod guidance_file;
-mod handle;
-mod handoff;
 mod index;
-mod live;
-mod memory;
-mod options;
-mod prompt;
-mod recorder;
-#[cfg(feature = "testing")]
-mod rehearsal;
-mod report;
-mod schema;
-mod session;
-mod store;
-mod tools;
-mod trust;
-mod turn;
+mod open;
+mod session_builder;
+mod wiring;
 
+use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::Serialize;
 
-pub use builder::RunnerBuilder;
-pub use guidance_file::GuidanceFile;
-pub use handle::SessionHandle;
-pub use index::IndexBuilder;
-pub use options::{Approve, SessionBuilder};
-pub use prompt::Prompt;
-pub use report::ContextReport;
-pub use session::{Session, Turn};
-pub use store::{SessionInfo, StoredEvents};
-#[cfg(any(test, fuzzing))]
-pub(crate) use turn::properties::tidied;
-
-use self::config::Config;
-use self::store::Store;
-use self::trust::TrustStore;
-use crate::base::redact::Redactor;
+pub use self::index::IndexBuilder;
+pub use self::session_builder::SessionBuilder;
+use self::wiring::{Given, Wiring};
+use crate::blocks::Block;
+#[cfg(feature = "testing")]
+use crate::engine::executable::Executable;
 use crate::engine::registry::Broken;
 use crate::engine::{Capabilities, Engine, Model, Readiness};
-use crate::guidance::discover::Project;
+use crate::event::Access;
+use crate::guidance::GuidanceFile;
+use crate::process::AGENT_VARIABLE;
+use crate::request::{SessionSpec, Spelling};
+use crate::store::{SessionInfo, StoredEvents};
 use crate::tool::Tool;
-use crate::{Environment, Error, ErrorKind};
+use crate::workspace::{Project, TrustStore};
+use crate::{Error, memory};
 
 /// The way in: it knows the engines and the stored sessions. Clones are cheap and share everything.
-#[derive(Clone)]
+///
+/// Its methods that are not `async` block while they read or write files.
+#[derive(Debug, Clone)]
 pub struct Runner {
-    inner: Arc<Inner>,
+    wiring: Arc<Wiring>,
 }
 
-struct Inner {
-    environment: Environment,
-    home: PathBuf,
-    /// The working directory of a session that names none.
-    default_cwd: PathBuf,
-    config: Config,
-    /// In the order in which a default is sought.
-    engines: Vec<Arc<dyn Engine>>,
-    broken: Vec<Broken>,
-    #[cfg(feature = "testing")]
-    executables: Vec<crate::engine::executable::Executable>,
-    tools: Vec<Arc<dyn Tool>>,
-    store: Store,
-    trust: TrustStore,
-    redactor: Arc<Redactor>,
-    /// Whether its sessions must write nothing in the project or in `KINET_HOME`.
-    inert: bool,
-}
+/// Makes a [`Runner`]. What is given here beats the environment, which beats `config.toml`.
+#[derive(Default)]
+#[must_use]
+pub struct RunnerBuilder(Given);
 
 /// An engine, and whether it can run a turn.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -118,33 +82,38 @@ impl Runner {
 
     /// Describes a session on the default engine: a resumed session's own, the configured one, or the first usable.
     pub fn default_session(&self) -> SessionBuilder {
-        SessionBuilder::new(self.clone())
+        SessionBuilder::new(self.wiring.clone(), SessionSpec::default())
+    }
+
+    /// Describes a session by its spec. Its errors name the spec's fields.
+    pub fn session_from(&self, spec: SessionSpec) -> SessionBuilder {
+        SessionBuilder::new(self.wiring.clone(), spec).spelling(Spelling::Field)
     }
 
     /// `KINET_HOME`.
     pub fn home(&self) -> &Path {
-        &self.inner.home
+        &self.wiring.user.home
     }
 
     /// The engines' names, without checking any.
     pub fn engine_names(&self) -> Vec<&str> {
-        self.inner.engines.iter().map(|engine| engine.profile().name.as_str()).collect()
+        self.wiring.engines.names()
     }
 
     /// Checks every engine, and lists each broken manifest as one. It starts each CLI, but spends no token.
     pub async fn engines(&self) -> Vec<EngineStatus> {
-        let statuses = self.inner.engines.iter().map(|engine| async {
+        let statuses = self.wiring.engines.engines.iter().map(|engine| async {
             let (profile, checked) = (engine.profile(), engine.check().await);
             EngineStatus {
                 name: profile.name.clone(),
                 title: profile.title.clone(),
                 usable: checked.is_ok(),
-                error: checked.clone().err().map(|error| self.inner.redactor.error(error)),
+                error: checked.clone().err().map(|error| self.wiring.redactor.error(error)),
                 readiness: checked.unwrap_or_default(),
                 capabilities: profile.capabilities,
             }
         });
-        let broken = self.inner.broken.iter().map(|Broken { name, error }| EngineStatus {
+        let broken = self.wiring.engines.broken.iter().map(|Broken { name, error }| EngineStatus {
             name: name.clone(),
             title: name.clone(),
             usable: false,
@@ -157,72 +126,185 @@ impl Runner {
 
     /// The models that an engine offers.
     pub async fn models(&self, engine: &str) -> Result<Vec<Model>, Error> {
-        self.engine(engine)?.models().await.map_err(|error| self.inner.redactor.error(error))
+        self.wiring.engines.get(engine)?.models().await.map_err(|error| self.wiring.redactor.error(error))
     }
 
     /// The stored sessions, the most recently used first.
     pub fn sessions(&self) -> Result<Vec<SessionInfo>, Error> {
-        self.inner.store.list()
+        self.wiring.store.list()
     }
 
     /// One stored session. Here and elsewhere, the start of an id will do if only one session has it.
     pub fn session_info(&self, id: &str) -> Result<SessionInfo, Error> {
-        self.inner.store.info(&self.inner.store.resolve(id)?)
+        self.wiring.store.info(&self.wiring.store.resolve(id)?)
     }
 
     /// A stored session's events, from `from_seq` to the end of its log. It takes no lock and starts no engine.
     pub fn events(&self, id: &str, from_seq: u64) -> Result<StoredEvents, Error> {
-        self.inner.store.events(&self.inner.store.resolve(id)?, from_seq)
+        self.wiring.store.events(&self.wiring.store.resolve(id)?, from_seq)
     }
 
     /// Deletes a stored session that nobody has open. What a CLI stored of it in its own folder stays.
     pub fn remove_session(&self, id: &str) -> Result<(), Error> {
-        self.inner.store.remove(&self.inner.store.resolve(id)?)
+        self.wiring.store.remove(&self.wiring.store.resolve(id)?)
     }
 
     /// Trusts the hooks, MCP servers and settings that apply in `cwd`, until they change. Gives their paths.
     pub fn trust(&self, cwd: impl AsRef<Path>) -> Result<Vec<PathBuf>, Error> {
-        let paths = self.repository_settings(cwd.as_ref())?;
-        self.inner.trust.remember(&paths)?;
-        Ok(paths)
+        let (project, paths) = self.repository_settings(cwd.as_ref())?;
+        TrustStore::new(self.home(), &project).remember(&paths).map(|()| paths)
     }
 
     /// Undoes [`trust`](Self::trust). Gives the paths that were trusted.
     pub fn revoke_trust(&self, cwd: impl AsRef<Path>) -> Result<Vec<PathBuf>, Error> {
-        self.inner.trust.forget(self.repository_settings(cwd.as_ref())?)
+        let (project, paths) = self.repository_settings(cwd.as_ref())?;
+        TrustStore::new(self.home(), &project).forget(paths)
     }
 
-    fn repository_settings(&self, cwd: &Path) -> Result<Vec<PathBuf>, Error> {
-        let project = self.project(Some(cwd))?;
-        let found =
-            |engine: &Arc<dyn Engine>| trust::settings_in(&project, &engine.profile().loads, &self.inner.environment);
-        let mut paths: Vec<_> = self.inner.engines.iter().flat_map(found).collect();
+    /// The memory and knowledge of the project that holds `cwd`. A change through it counts as the user's own, unless
+    /// this process runs in an engine's shell.
+    pub fn memory(&self, cwd: impl AsRef<Path>) -> Result<memory::Store, Error> {
+        let project = self.wiring.project(Some(cwd.as_ref()))?;
+        let store = self.wiring.memory(&project, &self.wiring.settings_in(&project)?, true);
+        let is_agents = self.wiring.user.environment.get(AGENT_VARIABLE).is_some();
+        Ok(if is_agents { store.for_agent(Access::Workspace) } else { store })
+    }
+
+    /// Describes a refresh of the index of the repository that holds `cwd`.
+    pub fn index(&self, cwd: impl AsRef<Path>) -> IndexBuilder {
+        IndexBuilder::new(self.wiring.clone(), cwd.as_ref())
+    }
+
+    /// Reads the folder's `KINET.md` for [`Block::Rules`], or its `KINET-CONTEXT.md` for [`Block::Context`].
+    pub fn guidance_file(&self, cwd: impl AsRef<Path>, block: Block) -> Result<GuidanceFile, Error> {
+        let project = self.wiring.project(Some(cwd.as_ref()))?;
+        GuidanceFile::read(&project, &self.wiring.settings_in(&project)?, block)
+    }
+
+    /// Replaces that file's text, and keeps its line ends and BOM. If the file is no longer at `revision`, nothing is
+    /// written and the error is [`Conflict`](crate::ErrorKind::Conflict). A file that is not valid text is refused.
+    pub fn save_guidance_file(
+        &self,
+        cwd: impl AsRef<Path>,
+        block: Block,
+        text: &str,
+        revision: &str,
+    ) -> Result<GuidanceFile, Error> {
+        let project = self.wiring.project(Some(cwd.as_ref()))?;
+        GuidanceFile::save(&project, &self.wiring.settings_in(&project)?, block, text, revision)
+    }
+
+    fn repository_settings(&self, cwd: &Path) -> Result<(Project, Vec<PathBuf>), Error> {
+        let (project, environment) = (self.wiring.project(Some(cwd))?, &self.wiring.user.environment);
+        let engines = self.wiring.engines.engines.iter();
+        let mut paths: Vec<_> =
+            engines.flat_map(|engine| engine.profile().loads.settings_in(&project, environment)).collect();
         paths.sort();
         paths.dedup();
-        Ok(paths)
-    }
-
-    fn project(&self, cwd: Option<&Path>) -> Result<Project, Error> {
-        Project::locate(cwd.unwrap_or(&self.inner.default_cwd))
-    }
-
-    pub(crate) fn engine(&self, name: &str) -> Result<Arc<dyn Engine>, Error> {
-        if let Some(broken) = self.inner.broken.iter().find(|broken| broken.name == name) {
-            return Err(broken.error.clone());
-        }
-        let found = self.inner.engines.iter().find(|engine| engine.profile().name == name);
-        found.cloned().ok_or_else(|| match name {
-            "direct" => Error::new(ErrorKind::Unsupported, "the Direct engine needs kinet's `direct` Cargo feature"),
-            _ => {
-                Error::invalid(format!("there is no engine {name:?}. Choose from {}.", self.engine_names().join(", ")))
-            }
-        })
+        Ok((project, paths))
     }
 }
 
-impl fmt::Debug for Runner {
+/// What `verify` and the conformance suite need.
+#[cfg(feature = "testing")]
+impl Runner {
+    pub(crate) fn engine(&self, name: &str) -> Result<Arc<dyn Engine>, Error> {
+        self.wiring.engines.get(name)
+    }
+
+    /// How each engine that has a manifest is started.
+    pub(crate) fn executables(&self) -> &[Executable] {
+        &self.wiring.executables
+    }
+
+    /// `error` without the keys that this runner knows.
+    pub(crate) fn redacted(&self, error: Error) -> Error {
+        self.wiring.redactor.error(error)
+    }
+
+    /// This runner with `executable` as its only engine, and with no provider, key or tool of the user's.
+    pub(crate) fn with_only(&self, executable: Executable) -> Self {
+        use crate::engine::{registry, roster::Roster};
+        let engines = registry::engine(executable, &Default::default()).into_iter().collect();
+        let configured_models = self.wiring.engines.configured_models.clone();
+        let mut wiring = (*self.wiring).clone();
+        (wiring.engines, wiring.tools) =
+            (Arc::new(Roster { engines, configured_models, ..Roster::default() }), Vec::new());
+        Self { wiring: Arc::new(wiring) }
+    }
+}
+
+impl RunnerBuilder {
+    /// Reads nothing from this process or from the user's home, so tests can run in parallel.
+    ///
+    /// `home` becomes `HOME` and the default working directory, and `KINET_HOME` is `.kinet` inside it. There are no
+    /// variables, not even `PATH`, but those given to [`env`](Self::env).
+    pub fn isolated(mut self, home: impl Into<PathBuf>) -> Self {
+        self.0.isolated_home = Some(home.into());
+        self
+    }
+
+    /// Sets `KINET_HOME`.
+    pub fn home(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.0.home = Some(folder.into());
+        self
+    }
+
+    /// Sets `HOME`, for kinet and for the engines.
+    pub fn user_home(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.0.user_home = Some(folder.into());
+        self
+    }
+
+    /// Sets a variable, for kinet and for the engines.
+    pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
+        self.0.variables.push((name.into(), value.into()));
+        self
+    }
+
+    /// Sets several variables.
+    pub fn envs(self, variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>) -> Self {
+        variables.into_iter().fold(self, |builder, (name, value)| builder.env(name, value))
+    }
+
+    /// Gives Direct the key of a provider, such as `anthropic`. No CLI and no command ever sees it.
+    pub fn key(mut self, provider: impl Into<String>, key: impl Into<String>) -> Self {
+        self.0.keys.insert(provider.into(), key.into());
+        self
+    }
+
+    /// Replaces an engine's executable: the program, then any arguments.
+    pub fn engine_command(
+        mut self,
+        engine: impl Into<String>,
+        argv: impl IntoIterator<Item = impl Into<OsString>>,
+    ) -> Self {
+        self.0.commands.insert(engine.into(), argv.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Adds an engine, in place of any other of the same name.
+    pub fn engine(mut self, engine: impl Engine + 'static) -> Self {
+        self.0.engines.push(Arc::new(engine));
+        self
+    }
+
+    /// Offers a tool to the model in every session.
+    pub fn tool(mut self, tool: impl Tool + 'static) -> Self {
+        self.0.tools.push(Arc::new(tool));
+        self
+    }
+
+    /// Reads the settings and makes the runner. It starts no process and writes nothing.
+    pub fn build(self) -> Result<Runner, Error> {
+        Ok(Runner { wiring: Arc::new(self.0.wire()?) })
+    }
+}
+
+/// Leaves out the variables and the keys.
+impl fmt::Debug for RunnerBuilder {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut runner = formatter.debug_struct("Runner");
-        runner.field("home", &self.inner.home).field("engines", &self.engine_names()).finish_non_exhaustive()
+        let mut builder = formatter.debug_struct("RunnerBuilder");
+        builder.field("isolated_home", &self.0.isolated_home).field("home", &self.0.home).finish_non_exhaustive()
     }
 }

@@ -12,7 +12,8 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::lock;
-use crate::{Error, ErrorKind, Prompt, Runner, Session, SessionBuilder, SessionHandle, StoredEvents};
+use crate::request::Spelling;
+use crate::{Applied, Error, ErrorKind, Op, Runner, Session, SessionBuilder, SessionHandle, StoredEvents};
 
 const MAX_QUEUED_TURNS: usize = 64;
 const BATCH_BYTES: usize = 64 << 10;
@@ -40,43 +41,61 @@ struct Open {
     turns: Arc<()>,
 }
 
+pub(super) enum Outcome {
+    /// A turn is running or queued, and this cancels it.
+    Turn(CancellationToken),
+    Other(Applied),
+}
+
 impl Hub {
     pub(super) fn new(runner: Runner, token: String, max_open: usize) -> Arc<Self> {
         let (open, door, bells, closed) = Default::default();
         Arc::new(Self { runner, token, max_open, open, door, bells, closed })
     }
 
-    /// Starts or queues a turn, and gives what cancels it. `builder` opens the session, if it is not open.
-    pub(super) async fn start_turn(
+    /// Applies `op` to a session. One that is not open here is opened with what `builder` gives, if `op` needs that.
+    pub(super) async fn apply<E: From<Error>>(
         self: &Arc<Self>,
         id: &str,
-        builder: SessionBuilder,
-        prompt: impl FnOnce(&Session) -> Prompt,
-    ) -> Result<CancellationToken, Error> {
+        op: Op,
+        builder: impl FnOnce() -> Result<SessionBuilder, E>,
+    ) -> Result<Outcome, E> {
         if let Some(open) = lock(&self.open).get_mut(id) {
-            return self.submit(open, prompt);
+            return Ok(self.submit(open, op)?);
         }
+        match op {
+            Op::Cancel => return Ok(Outcome::Other(Applied::Cancelled(false))),
+            Op::Steer(_) | Op::Answer(_) => {
+                return Err(Error::new(ErrorKind::Conflict, "this server is running no turn of that session").into());
+            }
+            _ => {}
+        }
+        let builder = builder()?;
         let _door = self.door.lock().await;
         if !lock(&self.open).contains_key(id) {
             self.make_room().await?;
-            let session = builder.redact(&self.token).lazy(true).open().await?;
+            let session = self.open(builder).await?;
             lock(&self.open).insert(id.to_owned(), Open { session, used: Instant::now(), turns: Arc::default() });
         }
-        lock(&self.open).get_mut(id).map_or_else(|| Err(shutting_down()), |open| self.submit(open, prompt))
+        Ok(lock(&self.open).get_mut(id).map_or_else(|| Err(shutting_down()), |open| self.submit(open, op))?)
     }
 
-    fn submit(
-        self: &Arc<Self>,
-        open: &mut Open,
-        prompt: impl FnOnce(&Session) -> Prompt,
-    ) -> Result<CancellationToken, Error> {
-        if Arc::strong_count(&open.turns) > MAX_QUEUED_TURNS {
+    /// Opens a session whose engine starts with its first turn.
+    pub(super) async fn open(&self, builder: SessionBuilder) -> Result<Session, Error> {
+        builder.redact(&self.token).spelling(Spelling::Field).lazy(true).open().await
+    }
+
+    fn submit(self: &Arc<Self>, open: &mut Open, op: Op) -> Result<Outcome, Error> {
+        if matches!(op, Op::Prompt(_)) && Arc::strong_count(&open.turns) > MAX_QUEUED_TURNS {
             let message = format!("{MAX_QUEUED_TURNS} turns are queued in this session. Wait for some to end.");
             return Err(Error::new(ErrorKind::LimitReached, message));
         }
         open.used = Instant::now();
+        let mut batches = match open.session.apply(op)? {
+            Applied::Turn(turn) => turn.ready_chunks(1024),
+            other => return Ok(Outcome::Other(other)),
+        };
         let (hub, id, place) = (self.clone(), open.session.id().to_owned(), open.turns.clone());
-        let mut batches = open.session.turn(prompt(&open.session)).ready_chunks(1024);
         let cancel = CancellationToken::new();
         let cancelled = cancel.clone();
         tokio::spawn(async move {
@@ -89,7 +108,7 @@ impl Hub {
             }
             drop(place);
         });
-        Ok(cancel)
+        Ok(Outcome::Turn(cancel))
     }
 
     async fn make_room(&self) -> Result<(), Error> {

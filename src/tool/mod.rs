@@ -177,6 +177,15 @@ impl Image {
         Ok(Self { name, media_type, base64: base64::engine::general_purpose::STANDARD.encode(bytes) })
     }
 
+    /// Takes an image's bytes in Base64.
+    pub fn from_base64(name: impl Into<String>, base64: &str) -> Result<Self, Error> {
+        let name = name.into();
+        match base64::engine::general_purpose::STANDARD.decode(base64) {
+            Ok(bytes) => Self::from_bytes(name, &bytes),
+            Err(cause) => Err(Error::invalid(format!("the image {name} is not Base64: {cause}")).caused_by(cause)),
+        }
+    }
+
     /// Its path or label.
     pub fn name(&self) -> &str {
         &self.name
@@ -207,8 +216,7 @@ impl<'de> Deserialize<'de> for Image {
             base64: String,
         }
         let Stored { name, base64 } = Stored::deserialize(deserializer)?;
-        let bytes = base64::engine::general_purpose::STANDARD.decode(base64).map_err(de::Error::custom)?;
-        Self::from_bytes(name, &bytes).map_err(de::Error::custom)
+        Self::from_base64(name, &base64).map_err(de::Error::custom)
     }
 }
 

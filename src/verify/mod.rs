@@ -26,12 +26,14 @@ use futures::StreamExt;
 pub use report::{EngineCheck, EngineOutcome, PieceCheck, Report, Verdict};
 
 use self::stage::Stage;
+use crate::base::off_runtime;
 use crate::engine::Trust;
 use crate::engine::executable::Executable;
 use crate::engine::manifest::{Manifest, Protocol};
 use crate::event::ContextInjected;
-use crate::guidance::discover::Project;
+use crate::request::Spelling;
 use crate::testing::{Scenario, ScriptedModel};
+use crate::workspace::Project;
 use crate::{AgentEvent, Error, ErrorKind, Runner, Session, SessionBuilder};
 
 /// It names no file, so it calls up no conditional rule.
@@ -79,7 +81,10 @@ impl Verifier {
     pub async fn run(self) -> Result<Report, Error> {
         let mut checks = Vec::new();
         for executable in self.executables()? {
-            let (project, trust) = self.runner.survey(&executable.manifest.name, self.cwd.as_deref(), self.trusted)?;
+            let session = self.runner.session(&executable.manifest.name).trust(self.trusted).ephemeral(true);
+            let session = self.cwd.iter().fold(session, SessionBuilder::cwd);
+            let survey = move || session.guide().map(|(guide, to)| (guide.trust(&to.loads).0, guide.project));
+            let (trust, project) = off_runtime(survey).await?;
             checks.push(self.check(executable, project, trust));
         }
         let engines = futures::future::join_all(checks).await;
@@ -97,7 +102,7 @@ impl Verifier {
                 .iter()
                 .all(|Executable { manifest, .. }| manifest.name != *name || manifest.protocol == Protocol::Plain)
             {
-                return Err(cannot_rehearse(name));
+                return Err(cannot_verify(name));
             }
         }
         // A user's wrapper may bring a key and an endpoint of its own, so it runs only when it is named.
@@ -110,8 +115,11 @@ impl Verifier {
 
     async fn check(&self, executable: &Executable, project: Project, trust: Trust) -> EngineCheck {
         let mut check = EngineCheck::new(&executable.manifest);
-        check.error =
-            self.rehearse(executable, project, trust, &mut check).await.err().map(|error| self.runner.redacted(error));
+        check.error = self
+            .run_staged(executable, project, trust, &mut check)
+            .await
+            .err()
+            .map(|error| self.runner.redacted(error));
         check.outcome = match &check.error {
             Some(error) if error.kind == ErrorKind::NotInstalled => EngineOutcome::NotInstalled,
             None if check.pieces.iter().all(|piece| piece.verdict == Verdict::Ok) => EngineOutcome::Passed,
@@ -120,7 +128,7 @@ impl Verifier {
         check
     }
 
-    async fn rehearse(
+    async fn run_staged(
         &self,
         executable: &Executable,
         project: Project,
@@ -134,17 +142,19 @@ impl Verifier {
             Protocol::Claude => claude::stage(executable, &stage)?,
             Protocol::Codex => codex::stage(executable, &stage)?,
             Protocol::Direct => stage.direct(executable),
-            Protocol::Plain => return Err(cannot_rehearse(&check.engine)),
+            Protocol::Plain => return Err(cannot_verify(&check.engine)),
         };
-        let runner = self.runner.rehearsal(staged, stage.folder())?;
+        let runner = self.runner.with_only(staged);
         let session = runner.session(&check.engine).cwd(&stage.project.cwd).trust(self.trusted);
         let model_name = (protocol == Protocol::Direct).then_some("anthropic/scripted");
         let session = model_name.into_iter().fold(session, SessionBuilder::model);
-        let session = session.ephemeral(true).lazy(true).timeout(TURN_TIME).open().await?;
-        let (blocks, injected) = (session.guidance(), take_turn(&session, check).await);
+        let builder = session.ephemeral(true).lazy(true).timeout(TURN_TIME).spelling(Spelling::Flag);
+        let session = builder.clone().open().await?;
+        let (blocks, _) = off_runtime(move || builder.guide().and_then(|(guide, to)| guide.preview(&to))).await?;
+        let injected = take_turn(&session, check).await;
         session.close().await;
 
-        let (blocks, injected) = (blocks?, injected?);
+        let injected = injected?;
         let request = model.requests().into_iter().find(|request| request.agent.is_none());
         let (Some(request), Some(injected)) = (request, injected) else {
             let title = &check.title;
@@ -156,7 +166,7 @@ impl Verifier {
     }
 }
 
-fn cannot_rehearse(engine: &str) -> Error {
+fn cannot_verify(engine: &str) -> Error {
     let message = format!("{engine} cannot be pointed at the scripted model. Test it with a `Rig` instead.");
     Error::new(ErrorKind::Unsupported, message)
 }

@@ -9,8 +9,8 @@ use tempfile::TempDir;
 use crate::base::files::{self, ReadError};
 use crate::engine::Trust;
 use crate::engine::executable::Executable;
-use crate::guidance::discover::Project;
 use crate::testing::{Cli, ScriptedModel};
+use crate::workspace::Project;
 use crate::{Environment, Error, ErrorKind};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
@@ -19,7 +19,7 @@ const MAX_COPIES: usize = 2_000;
 const INHERITED: [&str; 8] =
     ["LANG", "LC_ALL", "LC_CTYPE", "TZ", "ASDF_DATA_DIR", "MISE_DATA_DIR", "NVM_DIR", "VOLTA_HOME"];
 /// The CLIs run `git status`, which would rewrite the index and start the repository's file monitor.
-const INERT_GIT: [(&str, &str); 5] = [
+const QUIET_GIT: [(&str, &str); 5] = [
     ("GIT_OPTIONAL_LOCKS", "0"),
     ("GIT_ALLOW_PROTOCOL", "none"),
     ("GIT_CONFIG_COUNT", "1"),
@@ -94,7 +94,7 @@ impl<'a> Stage<'a> {
         // Whatever else the CLI would fetch ends at the scripted model, which forwards nothing.
         let proxies = ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"].map(|name| (name, self.model.url()));
         let unproxied = ["NO_PROXY", "no_proxy"].map(|name| (name, "127.0.0.1"));
-        INERT_GIT.into_iter().chain(proxies).chain(unproxied).for_each(|(name, value)| environment.set(name, value));
+        QUIET_GIT.into_iter().chain(proxies).chain(unproxied).for_each(|(name, value)| environment.set(name, value));
         self.model.connect(cli, &self.home)?.into_iter().for_each(|(name, value)| environment.set(name, value));
         let argv = [command.get_program().to_owned()].into_iter().chain(executable.argv.iter().skip(1).cloned());
         Ok(Executable { argv: argv.collect(), environment, ..executable.clone() })

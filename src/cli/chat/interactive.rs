@@ -10,9 +10,9 @@ use kinet::{Prompt, Runner, Session};
 use super::editor::{Editor, Typed};
 use crate::cli::context::print_report;
 use crate::cli::doctor::print_engines;
-use crate::cli::drive::Driver;
+use crate::cli::follow::Follower;
 use crate::cli::options::SessionOptions;
-use crate::cli::render::style::{BOLD, DIM, inert, paint};
+use crate::cli::render::style::{BOLD, DIM, paint, printable};
 use crate::cli::render::{self, print_error, print_table};
 use crate::cli::signals::Signals;
 use crate::cli::status::Status;
@@ -40,7 +40,7 @@ pub async fn talk(
 ) -> Result<Status> {
     let chat = Chat { runner, session: &session, signals };
     let status = chat.take_turns(options, images, terminal).await;
-    if options.is_stored() && runner.session_info(session.id()).is_ok_and(|info| info.turns > 0) {
+    if session.is_stored() && runner.session_info(session.id()).is_ok_and(|info| info.turns > 0) {
         hint(&format!("Go on with: kinet chat --session {}", session.id()));
     }
     session.close().await;
@@ -61,18 +61,18 @@ impl Chat<'_> {
         terminal: Option<&Terminal>,
     ) -> Result<Status> {
         let Self { runner, session, signals } = self;
-        let editor = Editor::new(options.is_stored().then(|| runner.home().join("chat-history")))?;
-        let mut renderer = render::for_options(options);
-        let mut driver = Driver::new(&mut *renderer, session.handle(), terminal);
-        driver.steerable = io::stdin().is_terminal();
+        let editor = Editor::new(session.is_stored().then(|| runner.home().join("chat-history")))?;
+        let mut renderer = render::for_session(options.json, session);
+        let mut follower = Follower::new(&mut *renderer, session.handle(), terminal);
+        follower.steerable = io::stdin().is_terminal();
         hint(&format!("{} · {} access · /help lists the commands", session.cwd().display(), session.access().name()));
         loop {
-            let typed = match driver.unsent.pop_front() {
+            let typed = match follower.unsent.pop_front() {
                 Some(line) => Typed::Line(line),
                 None => tokio::select! {
                     biased;
                     status = signals.quit() => return Ok(status),
-                    typed = editor.read(format!("{}> ", inert(&session.engine()))) => typed?,
+                    typed = editor.read(format!("{}> ", printable(&session.engine()))) => typed?,
                 },
             };
             let line = match typed {
@@ -98,7 +98,7 @@ impl Chat<'_> {
                 }
                 _ => {
                     let prompt = images.drain(..).fold(session.typed_prompt(&line), Prompt::image);
-                    Ok(driver.follow(session.turn(prompt)).await?)
+                    Ok(follower.follow(session.turn(prompt)).await?)
                 }
             };
             done.unwrap_or_else(|error| print_error(&error.to_string()));
@@ -123,7 +123,7 @@ impl Chat<'_> {
         let chosen = self.session.model();
         let row = |model: &Model| {
             let in_use = chosen.as_ref().map_or(model.is_default, |chosen| *chosen == model.id);
-            vec![format!("{} {}", if in_use { "*" } else { " " }, paint(BOLD, &model.id)), inert(&model.title)]
+            vec![format!("{} {}", if in_use { "*" } else { " " }, paint(BOLD, &model.id)), printable(&model.title)]
         };
         print_table(&self.runner.models(&self.session.engine()).await?.iter().map(row).collect::<Vec<_>>())?;
         hint("Switch with /model NAME. A name that is not listed may work too.");

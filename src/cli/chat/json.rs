@@ -1,52 +1,22 @@
 //! `kinet chat --json`: commands on stdin, events on stdout.
 
 use std::io::{self, BufRead, Read};
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
 use futures::{FutureExt, StreamExt};
-use kinet::event::{Answer, Notice};
+use kinet::event::Notice;
 use kinet::tool::Image;
-use kinet::{AgentEvent, Prompt, Session, Turn};
-use serde::Deserialize;
+use kinet::{AgentEvent, Applied, Op, Prompt, Session, Turn};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-use crate::cli::drive::Verdict;
+use crate::cli::follow::Verdict;
 use crate::cli::input::MAX_BYTES;
 use crate::cli::options::SessionOptions;
 use crate::cli::render::{JsonLines, Renderer};
 use crate::cli::signals::Signals;
 use crate::cli::status::Status;
-
-#[derive(Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-enum Command {
-    Prompt(PromptCommand),
-    Answer {
-        id: String,
-        #[serde(flatten)]
-        answer: Answer,
-    },
-    Steer {
-        text: String,
-    },
-    Cancel,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct PromptCommand {
-    #[serde(default)]
-    text: String,
-    request_id: Option<String>,
-    engine: Option<String>,
-    model: Option<String>,
-    skill: Option<String>,
-    images: Option<Vec<PathBuf>>,
-    schema: Option<serde_json::Value>,
-}
 
 pub async fn serve(
     session: Session,
@@ -103,7 +73,7 @@ async fn obey(mut commands: Commands, signals: Arc<Signals>) {
                 commands.complain(&error.message);
             },
             line = lines.recv(), if has_input => match line {
-                Some(line) => line.and_then(|line| commands.take(&line)).unwrap_or_else(|problem| commands.complain(&problem)),
+                Some(line) => commands.take(line).await.unwrap_or_else(|problem| commands.complain(&problem)),
                 None => {
                     has_input = false;
                     handle.stop_answering();
@@ -117,34 +87,26 @@ async fn obey(mut commands: Commands, signals: Arc<Signals>) {
 }
 
 impl Commands {
-    fn take(&mut self, line: &[u8]) -> Result<(), String> {
-        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii();
+    async fn take(&mut self, line: Result<Vec<u8>, String>) -> Result<(), String> {
+        let line = line?;
+        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
         if line.is_empty() {
             return Ok(());
         }
-        let handle = self.session.handle();
-        match serde_json::from_slice(line).map_err(|cause| format!("that is not a command: {cause}"))? {
-            Command::Prompt(command) => {
-                let prompt = self.prompt(command).map_err(|error| error.message)?;
-                let _ = self.streams.send(self.session.turn(prompt));
+        let op = match serde_json::from_slice(line).map_err(|cause| format!("that is not a command: {cause}"))? {
+            Op::Prompt(prompt) => {
+                let prompt = prompt.load_images(self.session.cwd()).await.map_err(|error| error.message)?;
+                Op::Prompt(self.images.drain(..).fold(prompt, Prompt::image))
             }
-            Command::Answer { id, answer } => handle.answer(&id, answer).map_err(|error| error.message)?,
-            Command::Steer { text } => drop(self.steers.spawn(handle.steer(text))),
-            Command::Cancel if handle.cancel() => {}
-            Command::Cancel => return Err("no turn is running, so there is nothing to cancel".to_owned()),
+            op => op,
+        };
+        match self.session.apply(op).map_err(|error| error.message)? {
+            Applied::Turn(turn) => drop(self.streams.send(turn)),
+            Applied::Steering(taken) => drop(self.steers.spawn(taken)),
+            Applied::Cancelled(false) => return Err("no turn is running, so there is nothing to cancel".to_owned()),
+            _ => {}
         }
         Ok(())
-    }
-
-    fn prompt(&mut self, command: PromptCommand) -> Result<Prompt, kinet::Error> {
-        let load = |path: PathBuf| Image::load(self.session.cwd().join(path));
-        let images = command.images.into_iter().flatten().map(load).collect::<Result<Vec<_>, _>>()?;
-        let mut prompt = self.images.drain(..).chain(images).fold(Prompt::new(command.text), Prompt::image);
-        prompt = command.request_id.into_iter().fold(prompt, Prompt::request_id);
-        prompt = command.engine.into_iter().fold(prompt, Prompt::engine);
-        prompt = command.skill.into_iter().fold(prompt, Prompt::skill);
-        prompt = command.model.into_iter().fold(prompt, Prompt::model);
-        Ok(command.schema.into_iter().fold(prompt, Prompt::schema))
     }
 
     fn complain(&self, problem: &str) {

@@ -7,7 +7,7 @@ mod json;
 use anyhow::Result;
 use kinet::Runner;
 
-use super::options::SessionOptions;
+use super::options::{SessionOptions, session};
 use super::signals::Signals;
 use super::status::Status;
 use super::terminal::Terminal;
@@ -26,7 +26,8 @@ pub async fn main(Arguments { lazy, options }: Arguments) -> Result<Status> {
     let runner = Runner::new()?;
     let terminal = Terminal::open();
     let images = options.images()?;
-    let builder = options.session(&runner, options.json || terminal.is_some())?.lazy(lazy);
+    let spec = options.spec(options.json || terminal.is_some())?;
+    let builder = session(&runner, spec).lazy(lazy);
     let session = tokio::select! {
         session = builder.open() => session?,
         status = signals.quit() => return Ok(status),

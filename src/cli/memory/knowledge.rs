@@ -10,7 +10,7 @@ use kinet::memory::{Edit, Item, ItemDraft, ItemName, Reference, ReferenceKind, S
 use super::Common;
 use super::report::{first_line, print_listing, print_receipt, print_warnings};
 use crate::cli::input;
-use crate::cli::render::style::{BOLD, DIM, WARN, inert, paint};
+use crate::cli::render::style::{BOLD, DIM, WARN, paint, printable};
 use crate::cli::render::{ago, name_of, print_json, print_table};
 use crate::cli::status::{Status, UsageError};
 
@@ -104,7 +104,7 @@ pub fn main(Arguments { command, common: Common { cwd, json } }: Arguments) -> R
         Command::Show { slug, artifact: None } => show(&store.item(&named(slug).slug)?, json)?,
         Command::Show { slug, artifact: Some(name) } => match store.artifact(&named(slug).slug, &name)? {
             text if json => print_json(&text)?,
-            text => writeln!(io::stdout(), "{}", inert(text.trim_end()))?,
+            text => writeln!(io::stdout(), "{}", printable(text.trim_end()))?,
         },
         Command::Add(fields) => apply(fields.draft(&store, &cwd)?.into())?,
         Command::Update(fields) => {
@@ -161,17 +161,19 @@ fn show(item: &Item, json: bool) -> io::Result<()> {
     if json {
         return print_json(item);
     }
-    writeln!(anstream::stdout(), "{}\n{}\n", paint(BOLD, &item.title), inert(&item.summary))?;
+    writeln!(anstream::stdout(), "{}\n{}\n", paint(BOLD, &item.title), printable(&item.summary))?;
     let rows = [("Folder", item.path.display().to_string())].into_iter();
     let rows = rows.chain(item.modified.map(|modified| ("Modified", ago(modified))));
     let rows = rows.chain(item.artifacts.iter().map(|name| ("Artifact", name.clone())));
     let rows = rows.chain(item.references.iter().map(|reference| ("Reference", reference.value.clone())));
-    print_table(&rows.map(|(label, value)| vec![paint(DIM, label), inert(&value)]).collect::<Vec<_>>())
+    print_table(&rows.map(|(label, value)| vec![paint(DIM, label), printable(&value)]).collect::<Vec<_>>())
 }
 
 fn audit(store: &Store, json: bool) -> Result<Status> {
     let findings = store.audit();
-    let rows = findings.iter().map(|one| vec![inert(&one.slug), paint(WARN, &name_of(&one.kind)), inert(&one.message)]);
+    let rows = findings
+        .iter()
+        .map(|one| vec![printable(&one.slug), paint(WARN, &name_of(&one.kind)), printable(&one.message)]);
     match findings.is_empty() {
         _ if json => print_json(&findings)?,
         true => writeln!(io::stdout(), "Nothing needs attention.")?,

@@ -14,7 +14,7 @@ use kinet::memory::{Edit, Kind, MemoryDraft, MemoryName, Shelf, Store};
 
 use self::report::{first_line, print_listing, print_receipt};
 use super::input;
-use super::render::style::{DIM, inert, paint};
+use super::render::style::{DIM, paint, printable};
 use super::render::{print_json, print_table};
 use super::status::{Status, UsageError};
 
@@ -132,7 +132,7 @@ pub async fn main(Arguments { command, common: Common { cwd, json } }: Arguments
         }
         Command::Show { which, versions: false } if json => print_json(&store.memory(&which.into())?)?,
         Command::Show { which, versions: false } => {
-            writeln!(io::stdout(), "{}", inert(&store.memory(&which.into())?.text))?;
+            writeln!(io::stdout(), "{}", printable(&store.memory(&which.into())?.text))?;
         }
         Command::Show { which, versions: true } => show_versions(&store.earlier_versions(&which.into())?, json)?,
         Command::Edit { which, text, kind } => edit(&store, &which.into(), text, kind, apply)?,
@@ -153,14 +153,15 @@ fn show_versions(versions: &[String], json: bool) -> io::Result<()> {
         _ if json => print_json(&versions),
         [] => writeln!(io::stderr(), "No earlier version is kept."),
         _ => versions.iter().zip(1..).try_for_each(|(text, number)| {
-            writeln!(anstream::stdout(), "{}\n{}", paint(DIM, &format!("Version {number}")), inert(text))
+            writeln!(anstream::stdout(), "{}\n{}", paint(DIM, &format!("Version {number}")), printable(text))
         }),
     }
 }
 
 fn search(store: &Store, query: &str, json: bool) -> Result<()> {
     let hits = store.search(query)?;
-    let rows = hits.iter().map(|hit| vec![inert(&hit.name), paint(DIM, &hit.sort), inert(&first_line(&hit.text))]);
+    let rows =
+        hits.iter().map(|hit| vec![printable(&hit.name), paint(DIM, &hit.sort), printable(&first_line(&hit.text))]);
     Ok(match hits.is_empty() {
         _ if json => print_json(&hits),
         true => writeln!(io::stderr(), "Nothing matches."),

@@ -5,16 +5,16 @@ use std::io::{self, Write};
 use kinet::memory::{Listing, Receipt};
 use serde::Serialize;
 
-use crate::cli::render::style::{DIM, WARN, inert, paint};
+use crate::cli::render::style::{DIM, WARN, paint, printable};
 use crate::cli::render::{print_json, print_table};
 
 pub fn print_warnings(warnings: &[String]) -> io::Result<()> {
-    warnings.iter().try_for_each(|text| writeln!(anstream::stderr(), "{} {}", paint(WARN, "warning:"), inert(text)))
+    warnings.iter().try_for_each(|text| writeln!(anstream::stderr(), "{} {}", paint(WARN, "warning:"), printable(text)))
 }
 
 pub fn print_receipt(receipt: &Receipt, json: bool) -> io::Result<()> {
     print_warnings(&receipt.warnings)?;
-    if json { print_json(receipt) } else { writeln!(io::stdout(), "{}", inert(&receipt.message)) }
+    if json { print_json(receipt) } else { writeln!(io::stdout(), "{}", printable(&receipt.message)) }
 }
 
 /// Prints the entries as a JSON array or a table, and the problems as warnings.
@@ -26,7 +26,7 @@ pub fn print_listing<T: Serialize, const COLUMNS: usize>(
     row: impl Fn(&T) -> [String; COLUMNS],
 ) -> io::Result<()> {
     print_warnings(&listing.problems)?;
-    let rows = listing.entries.iter().map(|entry| row(entry).map(|cell| inert(&cell)).to_vec());
+    let rows = listing.entries.iter().map(|entry| row(entry).map(|cell| printable(&cell)).to_vec());
     match listing.entries.is_empty() {
         _ if json => print_json(&listing.entries),
         true => writeln!(io::stderr(), "{if_empty}"),

@@ -9,7 +9,7 @@ use kinet::{AgentEvent, Event};
 
 use super::Renderer;
 use super::screen::Screen;
-use super::style::{ASK, BAD, DIM, GOOD, PLAIN, WARN, inert, paint};
+use super::style::{ASK, BAD, DIM, GOOD, PLAIN, WARN, paint, printable};
 use super::words;
 
 pub struct Human {
@@ -92,7 +92,7 @@ impl Human {
         };
         let result = words::tool_result(end);
         let result = if result.is_empty() { result } else { paint(DIM, &format!(" ({result})")) };
-        self.screen.line(&format!("{indent}{mark} {}{result}", inert(&call)))
+        self.screen.line(&format!("{indent}{mark} {}{result}", printable(&call)))
     }
 
     fn shows_calls_at_end(&self) -> bool {
@@ -136,7 +136,7 @@ impl Human {
         let denied = if end.denied > 0 { format!(", {} denied", end.denied) } else { String::new() };
         let verdict = match (&end.error, end.outcome) {
             (Some(error), _) => {
-                self.screen.line(&format!("{} {}", paint(BAD, "error:"), inert(&error.message)))?;
+                self.screen.line(&format!("{} {}", paint(BAD, "error:"), printable(&error.message)))?;
                 if end.usage.is_none() {
                     return Ok(());
                 }
@@ -186,7 +186,7 @@ impl Renderer for Human {
                 self.show_commentary()?;
                 let call = words::tool_call(tool);
                 if !self.shows_calls_at_end() {
-                    self.screen.line(&format!("{indent}• {}", inert(&call)))?;
+                    self.screen.line(&format!("{indent}• {}", printable(&call)))?;
                 }
                 self.running.push((tool.id.clone(), call));
             }
@@ -194,7 +194,7 @@ impl Renderer for Human {
             AgentEvent::PlanUpdated(plan) => self.plan(plan, indent)?,
             AgentEvent::Compacted(_) => self.screen.line(&paint(DIM, "The conversation was compacted."))?,
             AgentEvent::Notice(notice) if notice.level == NoticeLevel::Warning => {
-                self.screen.line(&format!("{} {}", paint(WARN, "warning:"), inert(&notice.message)))?;
+                self.screen.line(&format!("{} {}", paint(WARN, "warning:"), printable(&notice.message)))?;
             }
             AgentEvent::Notice(notice) => self.screen.line(&paint(DIM, &notice.message))?,
             AgentEvent::TurnEnded(end) => self.turn_ended(end)?,

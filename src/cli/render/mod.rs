@@ -13,8 +13,6 @@ pub use json::JsonLines;
 use kinet::Event;
 pub use words::{ago, count, name_of, seconds_ago};
 
-use super::options::SessionOptions;
-
 pub trait Renderer {
     fn render(&mut self, event: &Event) -> io::Result<()>;
 
@@ -27,12 +25,12 @@ pub trait Renderer {
     }
 }
 
-pub fn for_options(options: &SessionOptions) -> Box<dyn Renderer> {
-    if options.json { Box::new(JsonLines::default()) } else { Box::new(Human::live(options.is_stored())) }
+pub fn for_session(is_json: bool, session: &kinet::Session) -> Box<dyn Renderer> {
+    if is_json { Box::new(JsonLines::default()) } else { Box::new(Human::live(session.is_stored())) }
 }
 
 pub fn print_error(message: &str) {
-    let _ = writeln!(anstream::stderr(), "{} {}", style::paint(style::BAD, "error:"), style::inert(message));
+    let _ = writeln!(anstream::stderr(), "{} {}", style::paint(style::BAD, "error:"), style::printable(message));
 }
 
 /// Prints a value as one line of JSON.

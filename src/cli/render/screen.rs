@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::style::inert;
+use super::style::printable;
 
 pub struct Screen {
     /// Whether lines go to stdout with the text, as in a transcript, or to stderr.
@@ -26,7 +26,7 @@ impl Screen {
     pub fn text(&mut self, text: &str) -> io::Result<()> {
         self.stop_spinner();
         self.mid_line = if text.is_empty() { self.mid_line } else { !text.ends_with('\n') };
-        io::stdout().write_all(inert(text).as_bytes())
+        io::stdout().write_all(printable(text).as_bytes())
     }
 
     /// A line that is painted already.
@@ -59,7 +59,7 @@ impl Screen {
             spinner
         });
         // Short, so that an echoed ^C cannot wrap the line and leave it behind.
-        spinner.set_message(inert(activity).replace(['\n', '\t'], " ").chars().take(64).collect::<String>());
+        spinner.set_message(printable(activity).replace(['\n', '\t'], " ").chars().take(64).collect::<String>());
     }
 
     fn stop_spinner(&mut self) {

@@ -11,7 +11,7 @@ pub const BAD: Style = AnsiColor::Red.on_default();
 pub const ASK: Style = AnsiColor::Cyan.on_default().bold();
 
 /// `text` with control characters shown as symbols, so that it can neither move the cursor nor reorder a command.
-pub fn inert(text: &str) -> String {
+pub fn printable(text: &str) -> String {
     let shown = |character: char| match character {
         '\n' | '\t' => character,
         '\0'..='\u{1f}' => char::from_u32(0x2400 + u32::from(character)).unwrap_or(char::REPLACEMENT_CHARACTER),
@@ -23,7 +23,7 @@ pub fn inert(text: &str) -> String {
 
 /// Inert `text` in a style. The stream that it is written to drops the style where colour is off.
 pub fn paint(style: Style, text: &str) -> String {
-    format!("{style}{}{style:#}", inert(text))
+    format!("{style}{}{style:#}", printable(text))
 }
 
 /// A unified diff, coloured.

@@ -2,7 +2,7 @@
 //!
 //! The CLI's allow rules act before it asks kinet, so where they must not decide, a hook screens the call first.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::Path;
 
 use serde::Deserialize;
 
@@ -12,6 +12,7 @@ use super::send::Ruling;
 use super::wire::Permission;
 use crate::engine::Setup;
 use crate::event::{Access, ToolKind, ToolStarted};
+use crate::workspace;
 
 const READ_ONLY: &str = "This session is read-only. It allows reading files, and plain reading commands such as cat, \
                          ls, grep, find and git log, without variables, redirections or a pattern that starts with `*`.";
@@ -72,15 +73,5 @@ fn changes_nothing(call: &ToolStarted) -> bool {
 }
 
 fn is_inside(setup: &Setup, path: &Path) -> bool {
-    let mut roots = setup.workspace.iter().chain([&setup.cwd]);
-    resolve(path).is_some_and(|path| roots.any(|root| path.starts_with(root)))
-}
-
-/// Resolves the links in a path whose last parts may not exist yet.
-fn resolve(path: &Path) -> Option<PathBuf> {
-    let existing = path.ancestors().find(|ancestor| ancestor.symlink_metadata().is_ok())?;
-    let new = path.strip_prefix(existing).ok()?;
-    // The CLI expands `~`, and removes `..` before it follows links.
-    let is_plain = |part| part != Component::ParentDir && part != Component::Normal("~".as_ref());
-    path.components().all(is_plain).then_some(existing.canonicalize().ok()?.join(new))
+    workspace::is_inside(path, setup.workspace.iter().chain([&setup.cwd]))
 }

@@ -13,11 +13,11 @@ use super::tunnel::{self, Reply};
 use super::wire::{ControlRequest, Permission, Request, ToolUse};
 use super::{approval, calls};
 use crate::Error;
+use crate::base::off_runtime;
 use crate::engine::kit::rpc::{self, Empty, Failure, Message};
 use crate::engine::kit::{HostTool, Process};
 use crate::engine::{Setup, TurnIo};
 use crate::event::{Answer, ToolKind, ToolStarted};
-use crate::process::off_runtime;
 
 /// How many lines from before the first turn are kept for `raw` events.
 const MAX_EARLY_LINES: usize = 64;

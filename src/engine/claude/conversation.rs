@@ -9,15 +9,15 @@ use tokio_util::sync::CancellationToken;
 
 use super::control::Control;
 use super::launch::{self, LaunchOptions, Resume};
-use super::state::{Head, State};
+use super::state::State;
 use super::translate::Translator;
 use super::turn::Turn;
 use super::{schema, send};
 use crate::base::error::Logged;
-use crate::blocks::Blocks;
+use crate::blocks::{Blocks, Happened, Receipt};
 use crate::engine::executable::Executable;
 use crate::engine::kit::{HostTool, Process, SavedState, WarmProcess, drive};
-use crate::engine::{Conversation, Delivery, Finish, Setup, TurnInput, TurnIo};
+use crate::engine::{Conversation, Delivery, Finish, Outlook, Setup, TurnInput, TurnIo};
 use crate::{Error, ErrorKind};
 
 pub(super) struct ClaudeConversation {
@@ -30,24 +30,27 @@ pub(super) struct ClaudeConversation {
     /// The first process, in a task that hands it the host's tools until `first_is_wanted`.
     first: JoinSet<Result<(Process, Control), Error>>,
     first_is_wanted: CancellationToken,
-    head: Head,
+    /// The fingerprint of the files that the CLI loads by itself.
+    native_files: String,
+    /// The head of the prepared turn, and its receipt.
+    prepared: (String, Receipt),
 }
 
 impl ClaudeConversation {
-    /// Starts the CLI without waiting for it.
-    pub async fn open(executable: Executable, mut setup: Setup) -> Result<Self, Error> {
-        let blocks = std::mem::take(&mut setup.blocks);
-        let state = setup.state.take().map_or_else(|| Ok(State::new(&blocks)), State::load)?;
-        let (setup, (has_spoken, warm, first, first_is_wanted, head)) = (Arc::new(setup), Default::default());
-        let mut conversation = Self { executable, setup, state, has_spoken, warm, first, first_is_wanted, head };
-        let options = conversation.launch_options(&blocks, conversation.setup.schema.as_ref());
-        let (mut process, mut control) = conversation.launch(options).await?;
-        let wanted = conversation.first_is_wanted.clone();
-        conversation.first.spawn(async move {
-            wanted.run_until_cancelled(control.hand_over_tools(&mut process)).await.transpose()?;
-            Ok((process, control))
-        });
-        Ok(conversation)
+    pub fn open(executable: Executable, mut setup: Setup) -> Result<Self, Error> {
+        let state = setup.state.take().map(State::load).transpose()?.unwrap_or_default();
+        let (has_spoken, warm, first, first_is_wanted, native_files, prepared) = Default::default();
+        Ok(Self {
+            executable,
+            setup: Arc::new(setup),
+            state,
+            has_spoken,
+            warm,
+            first,
+            first_is_wanted,
+            native_files,
+            prepared,
+        })
     }
 
     /// A process that died meanwhile is started again, and then fails in a turn that can report it.
@@ -61,8 +64,7 @@ impl ClaudeConversation {
     }
 
     fn launch_options(&self, blocks: &Blocks, schema: Option<&Value>) -> LaunchOptions {
-        let (guidance, native) = (self.state.guidance(blocks), blocks.native_fingerprint());
-        LaunchOptions { guidance, native, schema: schema.cloned() }
+        LaunchOptions { guidance: blocks.standing(), native: self.native_files.clone(), schema: schema.cloned() }
     }
 
     async fn launch(&self, options: LaunchOptions) -> Result<(Process, Control), Error> {
@@ -82,14 +84,25 @@ impl ClaudeConversation {
 
 #[async_trait]
 impl Conversation for ClaudeConversation {
+    async fn outlook(&mut self, native_files: &str) -> Result<Outlook, Error> {
+        native_files.clone_into(&mut self.native_files);
+        Ok(Outlook::default())
+    }
+
+    /// Starts the CLI without waiting for it.
+    async fn warm_up(&mut self, blocks: &Blocks, schema: Option<&Value>) -> Result<(), Error> {
+        let (mut process, mut control) = self.launch(self.launch_options(blocks, schema)).await?;
+        let wanted = self.first_is_wanted.clone();
+        self.first.spawn(async move {
+            wanted.run_until_cancelled(control.hand_over_tools(&mut process)).await.transpose()?;
+            Ok((process, control))
+        });
+        Ok(())
+    }
+
     async fn prepare(&mut self, blocks: &Blocks, input: &TurnInput) -> Result<Delivery, Error> {
         self.take_back_first_process().await;
-        let mut options = self.launch_options(blocks, input.schema.as_ref());
-        // New memory alone is not worth a relaunch, even before the first prompt.
-        if self.state.session.is_none() && self.warm.known().is_none_or(|kept| kept.launched_with != options) {
-            self.state = State::new(blocks);
-            options = self.launch_options(blocks, input.schema.as_ref());
-        }
+        let options = self.launch_options(blocks, input.schema.as_ref());
         // One that never took a prompt has nothing to write, and need not be waited for.
         if self.warm.known().is_some_and(|kept| !kept.is_warm && kept.launched_with != options) {
             self.warm.take();
@@ -98,23 +111,30 @@ impl Conversation for ClaudeConversation {
             Some(kept) => kept,
             None => self.launch(options).await?,
         };
-        // Only a resume can fail in a way that the runner mends, so only a resume is waited for.
+        // Only a resume can fail in a way that the session mends, so only a resume is waited for.
         if self.state.session.is_some() && !control.is_warm {
             control.wait_for_greeting(&mut process).await?;
         }
-        let (head, report) = self.state.deliver(blocks, control.is_warm);
-        self.head = head;
+        self.prepared = (blocks.head(), blocks.receipt());
         self.warm.keep(process, control);
-        Ok(report.into())
+        Ok(blocks.report().into())
     }
 
     async fn turn(&mut self, input: TurnInput, io: TurnIo) -> Result<Finish, Error> {
         let unprepared = || Error::invalid("call `prepare` before each turn");
         let (mut process, mut control) = self.warm.take().ok_or_else(unprepared)?;
-        let Head { text, known } = std::mem::take(&mut self.head);
+        let ((head, receipt), id) = (std::mem::take(&mut self.prepared), send::new_id());
+        if !head.is_empty() {
+            self.state.add_prompt(id.clone(), receipt);
+        }
         control.begin_turn(&io).await;
-        control.translator.prompt(send::new_id(), &text, &input);
-        let ending = drive(&mut process, &mut Turn { control: &mut control, state: &mut self.state, known }, &io).await;
+        control.translator.prompt(id, &head, &input);
+        let ending =
+            drive(&mut process, &mut Turn { control: &mut control, state: &mut self.state, receipt }, &io).await;
+        // The CLI starts on a prompt before its hooks have had their say.
+        if ending.outcome.as_ref().is_err_and(|error| error.kind == ErrorKind::PromptRefused) {
+            io.note(Happened::Rejected(receipt)).await;
+        }
         self.has_spoken |= control.is_warm;
         let is_spent = control.translator.fatal.is_some() || launch::budget(&self.setup).is_some();
         self.warm.keep(process, control);

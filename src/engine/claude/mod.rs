@@ -72,7 +72,7 @@ impl Engine for ClaudeEngine {
     }
 
     async fn open(&self, setup: Setup) -> Result<Box<dyn Conversation>, Error> {
-        Ok(Box::new(ClaudeConversation::open(self.executable.clone(), setup).await?))
+        Ok(Box::new(ClaudeConversation::open(self.executable.clone(), setup)?))
     }
 
     fn is_installed(&self) -> bool {

@@ -44,7 +44,7 @@ fn failure(result: &TurnResult, clues: &Clues) -> Error {
     let (kind, fix) = match (api_error, result.api_error_status) {
         _ if is_lost => (Kind::SessionNotFound, "Start a new session."),
         _ if result.subtype == "error_max_budget_usd" => {
-            (Kind::LimitReached, "Raise --max-cost, or continue the session.")
+            (Kind::LimitReached, "Raise `.max_cost()`, or continue the session.")
         }
         _ if result.subtype == "error_max_structured_output_retries" => {
             (Kind::OutputSchema, "Simplify the schema, or say in the prompt what it needs.")

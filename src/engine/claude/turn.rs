@@ -5,7 +5,7 @@ use super::state::State;
 use super::translate::Signal;
 use super::{plain_delta, send};
 use crate::Error;
-use crate::blocks::Ledger;
+use crate::blocks::{Happened, Receipt};
 use crate::engine::Finish;
 use crate::engine::kit::{Outbox, Protocol};
 use crate::event::Answer;
@@ -13,8 +13,8 @@ use crate::event::Answer;
 pub(super) struct Turn<'a> {
     pub control: &'a mut Control,
     pub state: &'a mut State,
-    /// What the model will know of memory once it has the prompt.
-    pub known: Ledger,
+    /// That of the guidance which came with the prompt.
+    pub receipt: Receipt,
 }
 
 impl Protocol for Turn<'_> {
@@ -30,9 +30,11 @@ impl Protocol for Turn<'_> {
             Signal::PromptTaken(session) => {
                 self.control.is_warm = true;
                 self.state.session = Some(session);
-                self.state.known = std::mem::take(&mut self.known);
+                self.control.translator.out.note(Happened::Accepted(self.receipt));
             }
-            Signal::Compacted => self.state.forget_history(),
+            Signal::Compacted(preserved) => {
+                return self.control.translator.out.note(Happened::Compacted(self.state.survivors(&preserved)));
+            }
             Signal::PlanChanged => self.state.tasks.clone_from(&self.control.translator.calls.tasks),
         }
         self.control.translator.out.save(self.state);

@@ -288,6 +288,8 @@ pub(super) struct System {
     #[serde(deserialize_with = "lenient")]
     pub compact_metadata: CompactMetadata,
     #[serde(deserialize_with = "lenient")]
+    pub parent_tool_use_id: Option<String>,
+    #[serde(deserialize_with = "lenient")]
     pub prompt_submit_outcome: Option<PromptFate>,
 }
 
@@ -317,6 +319,13 @@ pub(super) struct McpStatus {
 pub(super) struct CompactMetadata {
     pub pre_tokens: Option<u64>,
     pub post_tokens: Option<u64>,
+    #[serde(default, deserialize_with = "lenient")]
+    pub preserved_messages: PreservedMessages,
+}
+
+#[derive(Default, Deserialize)]
+pub(super) struct PreservedMessages {
+    pub uuids: Vec<String>,
 }
 
 /// A `result` frame. Losing one would leave the turn waiting, so every field is lenient.

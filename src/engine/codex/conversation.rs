@@ -5,19 +5,21 @@ use std::path::PathBuf;
 use async_trait::async_trait;
 
 use super::dynamic_tools;
-use super::guidance::{self, Prefix};
 use super::launch::{Start, launch};
+use super::prefix::Outgoing;
 use super::rpc::Connection;
 use super::state::State;
 use super::translate::Translator;
 use super::turn::{Running, Turn};
-use crate::blocks::{Blocks, Scope};
+use crate::base::{files, off_runtime, text};
+use crate::blocks::Blocks;
 use crate::engine::executable::Executable;
 use crate::engine::kit::{Process, SavedState, WarmProcess, drive};
 use crate::engine::schema;
-use crate::engine::{Conversation, Delivery, Finish, Setup, TurnInput, TurnIo};
-use crate::process::off_runtime;
+use crate::engine::{Conversation, Delivery, Finish, Outlook, Setup, TurnInput, TurnIo};
 use crate::{Error, ErrorKind};
+
+const MAX_INSTRUCTION_BYTES: u64 = 16 << 20;
 
 pub(super) struct CodexConversation {
     executable: Executable,
@@ -26,23 +28,17 @@ pub(super) struct CodexConversation {
     /// The thread of the session that this one was forked from, which must stay as it is.
     forked_from: Option<String>,
     warm: WarmProcess<Running>,
-    /// The next turn's guidance, and what it takes to send it.
-    prepared: Option<(Blocks, Prefix)>,
+    prepared: Option<Blocks>,
 }
 
 impl CodexConversation {
-    pub async fn open(executable: Executable, mut setup: Setup) -> Result<Self, Error> {
+    pub fn open(executable: Executable, mut setup: Setup) -> Result<Self, Error> {
         let state = setup.state.take().map(State::load).transpose()?.unwrap_or_default();
-        let blocks = std::mem::take(&mut setup.blocks);
         let forked_from = state.thread.clone().filter(|_| setup.fork || setup.state_dir.is_none());
-        let mut conversation =
-            Self { executable, setup, state, forked_from, warm: WarmProcess::default(), prepared: None };
-        let (process, running) = conversation.launch(&blocks).await?;
-        conversation.warm.keep(process, running);
-        Ok(conversation)
+        Ok(Self { executable, setup, state, forked_from, warm: WarmProcess::default(), prepared: None })
     }
 
-    async fn launch(&mut self, blocks: &Blocks) -> Result<(Process, Running), Error> {
+    async fn launch(&mut self, expected_files: &str) -> Result<(Process, Running), Error> {
         let tools = dynamic_tools::specs_fingerprint(&self.setup);
         let start = match &self.state.thread {
             None => {
@@ -63,57 +59,62 @@ impl CodexConversation {
         };
         let (Connection { process, peer }, thread) = launch(&self.executable, &self.setup, start).await?;
         let translator = Translator::new(&thread.id, thread.ready.model.clone(), &self.setup, self.state.usage);
-        let native_fingerprint = on_disk(guidance::native_fingerprint, blocks, &thread.instruction_files).await;
-        Ok((process, Running { peer, thread, translator, native_fingerprint }))
+        let native_files = fingerprint(expected_files, &thread.instruction_files).await;
+        Ok((process, Running { peer, thread, translator, native_files }))
     }
 }
 
-/// Runs a function that looks at the instruction files which Codex `loaded`.
-async fn on_disk<T: Send + 'static>(look: fn(&Blocks, &[PathBuf]) -> T, blocks: &Blocks, loaded: &[PathBuf]) -> T {
-    let (blocks, loaded) = (blocks.clone(), loaded.to_vec());
-    off_runtime(move || look(&blocks, &loaded)).await
+/// Changes with the files that Codex is expected to load, and with those that it has `loaded`.
+async fn fingerprint(expected: &str, loaded: &[PathBuf]) -> String {
+    let read = |path: PathBuf| text::fingerprint(files::read_bytes(&path, MAX_INSTRUCTION_BYTES).unwrap_or_default());
+    let (expected, loaded) = (expected.to_owned(), loaded.to_vec());
+    if loaded.is_empty() {
+        expected
+    } else {
+        off_runtime(move || loaded.into_iter().map(read).chain([expected]).collect()).await
+    }
 }
 
 #[async_trait]
 impl Conversation for CodexConversation {
-    async fn prepare(&mut self, blocks: &Blocks, _input: &TurnInput) -> Result<Delivery, Error> {
+    async fn outlook(&mut self, native_files: &str) -> Result<Outlook, Error> {
         let loaded = self.warm.known().map(|kept| kept.thread.instruction_files.as_slice()).unwrap_or_default();
-        let fingerprint = on_disk(guidance::native_fingerprint, blocks, loaded).await;
-        let (process, running) = match self.warm.reuse(|kept| kept.native_fingerprint == fingerprint).await {
+        let now = fingerprint(native_files, loaded).await;
+        let (process, running) = match self.warm.reuse(|kept| kept.native_files == now).await {
             Some(kept) => kept,
-            None => self.launch(blocks).await?,
+            None => self.launch(native_files).await?,
         };
-        let blocks = on_disk(guidance::reconcile, blocks, &running.thread.instruction_files).await;
         // Only the turn's own message reaches the first request after a compaction that opens the turn.
-        let retention = running.thread.retention;
-        if self.state.usage.is_some_and(|usage| retention.is_due(usage.context_tokens, usage.context_window)) {
-            self.state.compact(retention.budget_tokens);
-        }
-        let (mut prefix, report) = Prefix::standing(&blocks, &self.state.ledger);
-        prefix.push(&blocks.text_of(|piece| piece.scope != Scope::Standing));
+        let (retention, loaded_files) = (running.thread.retention, Some(running.thread.instruction_files.clone()));
+        let is_due = self.state.usage.is_some_and(|usage| retention.is_due(usage.context_tokens, usage.context_window));
         self.warm.keep(process, running);
-        self.prepared = Some((blocks, prefix));
-        Ok(report.into())
+        Ok(Outlook {
+            loaded_files,
+            compaction: is_due.then(|| self.state.history.clone().compact(retention.budget_tokens)),
+        })
+    }
+
+    async fn prepare(&mut self, blocks: &Blocks, _input: &TurnInput) -> Result<Delivery, Error> {
+        Ok(self.prepared.insert(blocks.clone()).report().into())
     }
 
     async fn turn(&mut self, input: TurnInput, io: TurnIo) -> Result<Finish, Error> {
-        let (Some((mut process, mut running)), Some((blocks, mut prefix))) = (self.warm.take(), self.prepared.take())
-        else {
-            return Err(Error::invalid("the turn was not prepared. Call `prepare` before each turn."));
+        let (Some((mut process, mut running)), Some(blocks)) = (self.warm.take(), self.prepared.take()) else {
+            return Err(Error::invalid("the turn was not prepared. Call `outlook` and `prepare` before each turn."));
         };
         let strict_schema = input.schema.as_ref().and_then(|asked| schema::strict(asked, &[]));
-        if let (Some(schema), None) = (&input.schema, &strict_schema) {
-            prefix.push(&schema::in_words(schema));
-        }
+        let format =
+            input.schema.as_ref().filter(|_| strict_schema.is_none()).map(schema::in_words).unwrap_or_default();
         io.emit(running.thread.ready.clone()).await;
-        let mut turn = Turn::new(&mut running, &mut self.state, &blocks, strict_schema);
-        turn.send_prompt(prefix.before(&input.prompt), &input.images);
+        let mut turn = Turn::new(&mut running, &mut self.state, strict_schema);
+        turn.send_prompt(Outgoing::new(&blocks, &format, &input.prompt), &input.images);
         let ending = drive(&mut process, &mut turn, &io).await;
         if turn.has_prompt {
             io.save(self.state.to_value()).await;
         }
         self.warm.keep(process, running);
-        if !ending.is_settled {
+        // A thread that has taken no prompt may still hold a prefix, which the next turn sends again.
+        if !ending.is_settled || self.state.thread.is_none() {
             self.warm.retire();
         }
         ending.outcome

@@ -1,13 +1,12 @@
-//! Which pieces would outlive a compaction.
+//! Which messages would outlive a compaction.
 //!
 //! Codex keeps the user's messages, newest first, up to a budget, and cuts the middle out of the oldest that it keeps.
 //! It does not say what it dropped, but kinet wrote those messages and can do the same sum.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 
 use super::wire::Config;
+use crate::blocks::{Receipt, Survivors};
 
 const BYTES_PER_TOKEN: usize = 4;
 /// What Codex keeps when it writes the summary itself, and when OpenAI's service does.
@@ -39,28 +38,25 @@ impl Retention {
     }
 }
 
-/// The user's messages in a thread, oldest first, from the first that holds a piece.
+/// The user's messages in a thread, oldest first, from the first that guidance heads.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub(super) struct History(Vec<Message>);
 
-/// A message, or a run of messages that hold no piece.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// A message, or a run of messages that hold no guidance.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Message {
+    /// That of the guidance at its head.
+    receipt: Option<Receipt>,
+    /// As it was sent.
+    bytes: usize,
+    /// As much as is left of it.
     tokens: usize,
-    /// Each piece's source, and how many bytes at the nearer end of the message must stay for the piece to be whole.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pieces: BTreeMap<String, usize>,
 }
 
 impl Message {
-    /// A message of `text`, which holds each of `pieces`, given as its source and its text.
-    pub fn new<'a>(text: &str, pieces: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
-        let place = |(source, piece): (&str, &str)| {
-            let start = text.find(piece)?;
-            Some((source.to_owned(), (start + piece.len()).min(text.len() - start)))
-        };
-        Self { tokens: text.len().div_ceil(BYTES_PER_TOKEN), pieces: pieces.into_iter().filter_map(place).collect() }
+    pub fn new(text: &str, receipt: Option<Receipt>) -> Self {
+        Self { receipt, bytes: text.len(), tokens: text.len().div_ceil(BYTES_PER_TOKEN) }
     }
 
     /// Adds room for what is not text.
@@ -72,37 +68,28 @@ impl Message {
 
 impl History {
     pub fn push(&mut self, message: Message) {
-        for earlier in &mut self.0 {
-            earlier.pieces.retain(|source, _| !message.pieces.contains_key(source));
-        }
-        match self.0.last_mut() {
-            Some(last) if last.pieces.is_empty() && message.pieces.is_empty() => last.tokens += message.tokens,
+        match (self.0.last_mut(), message.receipt) {
+            (None, None) => {}
+            (Some(last @ Message { receipt: None, .. }), None) => last.tokens += message.tokens,
             _ => self.0.push(message),
         }
-        self.drop_leading_plain_messages();
     }
 
     /// Does what a compaction does.
-    pub fn compact(&mut self, budget_tokens: usize) {
-        let mut left = budget_tokens;
+    pub fn compact(&mut self, budget_tokens: usize) -> Survivors {
+        let (mut left, mut survivors) = (budget_tokens, Survivors::none());
         for message in self.0.iter_mut().rev() {
-            if message.tokens > left {
-                message.pieces.retain(|_, needed| *needed <= left * BYTES_PER_TOKEN / 2);
-                message.tokens = left;
-            }
+            let kept_at_each_end = if message.tokens > left { left * BYTES_PER_TOKEN / 2 } else { message.bytes };
+            message.tokens = message.tokens.min(left);
             left -= message.tokens;
+            if let Some(receipt) = message.receipt.filter(|_| message.tokens > 0) {
+                let cut = kept_at_each_end..message.bytes.saturating_sub(kept_at_each_end);
+                survivors = Survivors::since(receipt).without_bytes(cut);
+            }
         }
-        self.drop_leading_plain_messages();
-    }
-
-    /// Whether the latest wording of `source` is there, whole.
-    pub fn holds(&self, source: &str) -> bool {
-        self.0.iter().any(|message| message.pieces.contains_key(source))
-    }
-
-    fn drop_leading_plain_messages(&mut self) {
-        let plain = self.0.iter().take_while(|message| message.pieces.is_empty()).count();
-        self.0.drain(..plain);
+        let gone = self.0.iter().take_while(|message| message.tokens == 0 || message.receipt.is_none()).count();
+        self.0.drain(..gone);
+        survivors
     }
 }
 
@@ -112,12 +99,11 @@ mod tests {
 
     /// Which of two 40-byte pieces at the head of a first message outlive a compaction that keeps 400 bytes.
     fn survivors(first_prompt_bytes: usize, later_bytes: usize) -> [bool; 2] {
-        let (a, b) = ("a".repeat(40), "b".repeat(40));
         let mut history = History::default();
-        history.push(Message::new(&format!("{a}{b}{}", "x".repeat(first_prompt_bytes)), [("a", &*a), ("b", &*b)]));
-        history.push(Message::new(&"y".repeat(later_bytes), []));
-        history.compact(100);
-        ["a", "b"].map(|source| history.holds(source))
+        history.push(Message::new(&"x".repeat(80 + first_prompt_bytes), Some(Receipt(1))));
+        history.push(Message::new(&"y".repeat(later_bytes), None));
+        let survivors = history.compact(100);
+        [0..40, 40..80].map(|piece| survivors.include(Receipt(1), &piece))
     }
 
     #[test]

@@ -9,12 +9,12 @@ use super::rpc::Connection;
 use super::send::{Call, StoredThread};
 use super::wire::{Config, ConfigRead, Initialized, Login, ThreadOpened};
 use crate::base::error::Logged;
+use crate::base::off_runtime;
 use crate::engine::Setup;
 use crate::engine::executable::Executable;
 use crate::engine::kit::rpc::{self, Id, Peer};
 use crate::engine::kit::{Process, ScratchFiles};
 use crate::event::{Access, EngineReady};
-use crate::process::off_runtime;
 use crate::{Environment, Error, ErrorKind};
 
 /// The first requests, sent and not yet answered.

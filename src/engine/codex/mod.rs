@@ -4,10 +4,10 @@ mod approval;
 mod conversation;
 mod dynamic_tools;
 mod failure;
-mod guidance;
 mod history;
 mod launch;
 mod policy;
+mod prefix;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod properties;
 mod rpc;
@@ -53,7 +53,7 @@ impl Engine for CodexEngine {
     }
 
     async fn open(&self, setup: Setup) -> Result<Box<dyn Conversation>, Error> {
-        Ok(Box::new(CodexConversation::open(self.executable.clone(), setup).await?))
+        Ok(Box::new(CodexConversation::open(self.executable.clone(), setup)?))
     }
 
     fn is_installed(&self) -> bool {

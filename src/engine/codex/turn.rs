@@ -6,15 +6,16 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::approval::{self, Verdict};
-use super::guidance::{Outgoing, Prefix};
+use super::history::Message;
 use super::launch::OpenThread;
+use super::prefix::{Outgoing, Parcel};
 use super::send::{Call, Input};
-use super::state::{Receipt, State};
+use super::state::State;
 use super::translate::{Signal, Translator};
 use super::wire::{Frame, ServerRequest, ToolCall, TurnOpened};
 use super::{dynamic_tools, failure};
 use crate::Error;
-use crate::blocks::Blocks;
+use crate::blocks::{Blocks, Happened};
 use crate::engine::kit::rpc::{self, Failure, Id, Payload, Peer};
 use crate::engine::kit::{HostTool, Outbox, Protocol};
 use crate::engine::{Finish, prompt_hook};
@@ -31,7 +32,8 @@ pub(super) struct Running {
     pub peer: Peer<Awaited>,
     pub thread: OpenThread,
     pub translator: Translator,
-    pub native_fingerprint: String,
+    /// The fingerprint of the instruction files, which it reads only at launch.
+    pub native_files: String,
 }
 
 pub(super) struct Turn<'a> {
@@ -39,10 +41,9 @@ pub(super) struct Turn<'a> {
     thread: &'a mut OpenThread,
     translator: &'a mut Translator,
     state: &'a mut State,
-    blocks: &'a Blocks,
     schema: Option<Value>,
     /// The messages that were sent and that the thread does not hold yet, oldest first.
-    on_the_way: VecDeque<(Id, Receipt)>,
+    on_the_way: VecDeque<(Id, Parcel)>,
     /// The requests that wait for the user, each with the id of its tool call.
     asked: HashMap<String, (Id, ServerRequest, String)>,
     /// Whether the thread holds the prompt.
@@ -59,8 +60,8 @@ pub(super) struct Turn<'a> {
 pub(super) enum Awaited {
     /// The prefix went straight into the history, so the prompt can follow.
     Injection {
-        receipt: Receipt,
-        then: (Vec<Input>, Receipt),
+        prefix: Message,
+        then: (Vec<Input>, Parcel),
     },
     Turn,
     /// The caller's message. `None` for one of kinet's own, which is not worth a new turn.
@@ -126,12 +127,27 @@ impl Protocol for Turn<'_> {
             Some(message) => {
                 let thread = request.origin.thread_id.unwrap_or_else(|| self.thread.id.clone());
                 if thread == self.thread.id {
-                    self.state.commit(Receipt::plain(&message));
+                    self.state.history.push(Message::new(&message, None));
                 }
                 self.request(Call::inject(&thread, message), Some(Awaited::Note(id, verdict)));
             }
             None => self.outbox().send(&rpc::response(id, verdict)),
         }
+    }
+
+    /// Sends again what a compaction takes, while Codex is still writing the summary. It has to be a steer, because
+    /// injected text alone would wait until after the next request.
+    fn take_late_pieces(&mut self, blocks: Blocks) {
+        if blocks.pieces().is_empty() {
+            return;
+        }
+        let Outgoing { ahead, text, mut parcel } = Outgoing::new(&blocks, "", RESTATED);
+        if let Some((text, prefix)) = ahead {
+            // The text only waits in Codex's queue, so it counts once the steer behind it has arrived.
+            self.request(Call::inject(&self.thread.id, text), None);
+            parcel.message = prefix.plus_tokens(RESTATED.len());
+        }
+        self.send_steer(&text, parcel, None);
     }
 
     fn can_steer(&self) -> bool {
@@ -140,14 +156,14 @@ impl Protocol for Turn<'_> {
 
     fn steer(&mut self, text: &str) {
         match self.translator.threads.main_turn() {
-            Some(_) => self.send_steer(text, Receipt::plain(text), Some(text.to_owned())),
-            None => self.start_turn(text_input(text), Receipt::plain(text)),
+            Some(_) => self.send_steer(text, Parcel::plain(text), Some(text.to_owned())),
+            None => self.start_turn(text_input(text), Parcel::plain(text)),
         }
     }
 }
 
 impl<'a> Turn<'a> {
-    pub fn new(running: &'a mut Running, state: &'a mut State, blocks: &'a Blocks, schema: Option<Value>) -> Self {
+    pub fn new(running: &'a mut Running, state: &'a mut State, schema: Option<Value>) -> Self {
         let Running { peer, thread, translator, .. } = running;
         translator.reset();
         Self {
@@ -155,7 +171,6 @@ impl<'a> Turn<'a> {
             thread,
             translator,
             state,
-            blocks,
             schema,
             on_the_way: VecDeque::new(),
             asked: HashMap::new(),
@@ -166,24 +181,25 @@ impl<'a> Turn<'a> {
         }
     }
 
-    pub fn send_prompt(&mut self, Outgoing { ahead, text, mut receipt }: Outgoing, images: &[Image]) {
+    pub fn send_prompt(&mut self, Outgoing { ahead, text, mut parcel }: Outgoing, images: &[Image]) {
         let mut input = text_input(&text);
         input.extend(images.iter().map(|image| Input::Image { url: image.data_url() }));
-        receipt.message = receipt.message.plus_tokens(images.len() * IMAGE_TOKENS);
+        parcel.message = parcel.message.plus_tokens(images.len() * IMAGE_TOKENS);
         match ahead {
-            Some((text, ahead)) => {
-                let awaited = Awaited::Injection { receipt: ahead, then: (input, receipt) };
+            Some((text, prefix)) => {
+                let awaited = Awaited::Injection { prefix, then: (input, parcel) };
                 self.request(Call::inject(&self.thread.id, text), Some(awaited));
             }
-            None => self.start_turn(input, receipt),
+            None => self.start_turn(input, parcel),
         }
     }
 
     fn take_signal(&mut self, signal: Signal) {
         match signal {
             Signal::MessageTaken => {
-                let Some((_, receipt)) = self.on_the_way.pop_front() else { return };
-                self.state.commit(receipt);
+                let Some((_, Parcel { message, receipt })) = self.on_the_way.pop_front() else { return };
+                self.state.history.push(message);
+                receipt.into_iter().for_each(|receipt| self.outbox().note(Happened::Accepted(receipt)));
                 self.state.thread = Some(self.thread.id.clone());
                 self.has_prompt = true;
                 self.thread.turn_settings = None;
@@ -196,11 +212,15 @@ impl<'a> Turn<'a> {
                 return self.translator.fail_when_complete(prompt_hook::refused_prompt(&reason));
             }
             Signal::CompactionStarted => {
-                self.state.compact(self.thread.retention.budget_tokens);
+                let survivors = self.state.history.compact(self.thread.retention.budget_tokens);
+                self.outbox().note(Happened::Compacted(survivors));
                 self.must_restate = true;
             }
         }
-        self.restate();
+        let guidance_is_on_the_way = self.on_the_way.iter().any(|(_, parcel)| parcel.receipt.is_some());
+        if self.has_prompt && !guidance_is_on_the_way && std::mem::take(&mut self.must_restate) {
+            self.outbox().ask_for_late_pieces();
+        }
         self.save();
     }
 
@@ -223,38 +243,18 @@ impl<'a> Turn<'a> {
         }
     }
 
-    fn start_turn(&mut self, input: Vec<Input>, receipt: Receipt) {
+    fn start_turn(&mut self, input: Vec<Input>, parcel: Parcel) {
         let (thread_id, settings) = (self.thread.id.clone(), self.thread.turn_settings.clone());
         let call = Call::StartTurn { thread_id, input, output_schema: self.schema.clone(), settings };
         let id = self.request(call, Some(Awaited::Turn));
-        self.on_the_way.push_back((id, receipt));
+        self.on_the_way.push_back((id, parcel));
     }
 
-    fn send_steer(&mut self, text: &str, receipt: Receipt, from_caller: Option<String>) {
+    fn send_steer(&mut self, text: &str, parcel: Parcel, from_caller: Option<String>) {
         let expected_turn_id = self.translator.threads.main_turn().map(str::to_owned);
         let call = Call::Steer { thread_id: self.thread.id.clone(), expected_turn_id, input: text_input(text) };
         let id = self.request(call, Some(Awaited::Steer(from_caller)));
-        self.on_the_way.push_back((id, receipt));
-    }
-
-    /// Sends again what a compaction takes, while Codex is still writing the summary. It has to be a steer, because
-    /// injected text alone would wait until after the next request.
-    fn restate(&mut self) {
-        let guidance_is_on_the_way = self.on_the_way.iter().any(|(_, receipt)| receipt.ledger.is_some());
-        if !self.has_prompt || guidance_is_on_the_way || !std::mem::take(&mut self.must_restate) {
-            return;
-        }
-        let (prefix, _) = Prefix::standing(self.blocks, &self.state.ledger);
-        if prefix.is_empty() || self.translator.is_stopped() {
-            return;
-        }
-        let Outgoing { ahead, text, mut receipt } = prefix.before(RESTATED);
-        if let Some((text, ahead)) = ahead {
-            // The text only waits in Codex's queue, so it counts once the steer behind it has arrived.
-            self.request(Call::inject(&self.thread.id, text), None);
-            receipt = Receipt { message: ahead.message.plus_tokens(RESTATED.len()), ..ahead };
-        }
-        self.send_steer(&text, receipt, None);
+        self.on_the_way.push_back((id, parcel));
     }
 
     fn request(&mut self, call: Call, awaited: Option<Awaited>) -> Id {
@@ -267,8 +267,13 @@ impl<'a> Turn<'a> {
         let Some(awaited) = self.peer.settle(id) else { return };
         let is_stopping = self.translator.is_stopped();
         let outcome = match awaited {
-            Awaited::Injection { receipt, then } => failure::read_reply(reply).map(|IgnoredAny| {
-                self.state.commit(receipt);
+            Awaited::Injection { prefix, then } => failure::read_reply(reply).map(|IgnoredAny| {
+                self.state.history.push(prefix);
+                // It stays even if the prompt does not follow, unless the thread is new and so is never stored.
+                if let Some(receipt) = then.1.receipt.filter(|_| self.state.thread.is_some()) {
+                    self.translator.threads.out.save(self.state);
+                    self.outbox().note(Happened::Accepted(receipt));
+                }
                 if !is_stopping {
                     self.start_turn(then.0, then.1);
                 }
@@ -280,7 +285,7 @@ impl<'a> Turn<'a> {
                 self.on_the_way.retain(|(sent, _)| sent != id);
                 // Codex's turn ended first. Kinet's goes on with another.
                 if let Some(text) = from_caller.filter(|_| !is_stopping) {
-                    self.start_turn(text_input(&text), Receipt::plain(&text));
+                    self.start_turn(text_input(&text), Parcel::plain(&text));
                 }
                 Ok(())
             }

@@ -11,7 +11,7 @@ use super::providers::{Client, Reply, Request, rejects_old_thinking};
 use super::step::{Steps, tokens_read};
 use super::tools::Toolbox;
 use super::window::{Window, request_bytes};
-use crate::blocks::{Blocks, Ledger};
+use crate::blocks::{Blocks, Happened, Receipt};
 use crate::engine::{Conversation, Delivery, Finish, Setup, TurnInput, TurnIo};
 use crate::event::{Compacted, EngineReady, Notice, Steered, StopReason};
 use crate::{Error, ErrorKind};
@@ -33,18 +33,17 @@ pub(super) struct DirectConversation {
     max_steps: Option<u32>,
     base_prompt: String,
     guidance: Guidance,
-    /// The pieces of the last turn that ran.
-    ledger: Ledger,
+    /// Those of the messages of guidance that have followed this turn's prompt.
+    late_receipts: Vec<Receipt>,
     /// What this turn's answer must fit.
     schema: Option<serde_json::Value>,
 }
 
-/// What the runner keeps so that the conversation can be resumed.
+/// What the session keeps so that the conversation can be resumed.
 #[derive(Serialize, Deserialize)]
 struct State {
     version: u32,
     id: String,
-    ledger: Ledger,
     /// The history itself, where there is no folder to keep it in.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     entries: Option<Vec<Entry>>,
@@ -56,18 +55,18 @@ impl Conversation for DirectConversation {
         if let Some(loading) = self.loading.take() {
             self.history = loading.await.map_err(|cause| Error::new(ErrorKind::Other, cause.to_string()))??;
         }
-        let update = self.ledger.update(blocks, |_| true);
-        self.guidance = Guidance::new(&self.base_prompt, blocks, update.ledger);
-        Ok(Delivery { pieces: update.report, notices: std::mem::take(&mut self.notices) })
+        self.guidance = Guidance::new(&self.base_prompt, blocks);
+        Ok(Delivery { pieces: blocks.report(), notices: std::mem::take(&mut self.notices) })
     }
 
     async fn turn(&mut self, input: TurnInput, io: TurnIo) -> Result<Finish, Error> {
         self.summary_failed = false;
+        self.late_receipts.clear();
         self.history.begin_turn();
-        self.history.add_prompt(self.guidance.message(&input), input.images)?;
+        self.history.add_prompt(self.guidance.message(&input), input.images, self.guidance.receipt)?;
         self.schema = input.schema;
-        self.ledger = self.guidance.ledger.clone();
         self.save(&io).await?;
+        io.note(Happened::Accepted(self.guidance.receipt)).await;
         io.emit(self.ready()).await;
 
         let mut steps = Steps::new(&io);
@@ -103,16 +102,23 @@ impl DirectConversation {
             if calls.is_empty() && !steered {
                 return Ok(StopReason::EndTurn);
             }
-            // After a compaction the runner offers rules again, whether or not the cut took them.
-            let late = io.late_pieces().await.text_of(|piece| !self.history.was_told(&piece.text));
-            if !late.is_empty() {
-                self.history.add_user(late)?;
-            }
         }
+    }
+
+    /// Adds the rules that have come up, and what a compaction has just taken of those that apply.
+    async fn add_late_pieces(&mut self, io: &TurnIo) -> Result<(), Error> {
+        let late = io.late_pieces().await;
+        if !late.pieces().is_empty() {
+            self.history.add_prompt(late.head(), Vec::new(), late.receipt())?;
+            self.late_receipts.push(late.receipt());
+            io.note(Happened::Accepted(late.receipt())).await;
+        }
+        Ok(())
     }
 
     async fn ask_model(&mut self, steps: &mut Steps<'_>, io: &TurnIo) -> Result<Reply, Error> {
         self.compact_if_due(steps, io).await;
+        self.add_late_pieces(io).await?;
         let mut reply = self.send(steps).await;
         if reply.as_ref().is_err_and(rejects_old_thinking) {
             let message = "the guidance changed, so the model goes on without its earlier reasoning";
@@ -124,12 +130,16 @@ impl DirectConversation {
             let room = compaction::room_after_refusal(self.window, self.request_bytes());
             if let Some(cut) = self.choose_cut(room) {
                 self.compact(&cut, room, steps, io).await?;
+                self.add_late_pieces(io).await?;
                 reply = self.send(steps).await;
             }
         }
         if is_too_long(&reply) && steps.taken() == 0 {
             // Left in the history, a prompt that does not fit would burden every later turn too.
-            self.history.withdraw_last()?;
+            for receipt in self.late_receipts.drain(..).rev().chain([self.guidance.receipt]) {
+                io.note(Happened::Rejected(receipt)).await;
+                self.history.withdraw_last()?;
+            }
         }
         reply
     }
@@ -183,6 +193,7 @@ impl DirectConversation {
         let before_tokens = Some(self.window.tokens_in(self.request_bytes()));
         steps.window = self.window.tokens;
         let summary = compaction::summarise(&self.history.entries()[..cut.index], room, &self.client, steps).await?;
+        io.note(Happened::Compacted(self.history.survivors(cut.index))).await;
         self.history.compact(summary, cut.index)?;
         io.emit(Compacted { before_tokens, after_tokens: Some(self.window.tokens_in(self.request_bytes())) }).await;
         Ok(())
@@ -200,24 +211,21 @@ impl DirectConversation {
 
     pub(super) fn open(mut setup: Setup, client: Client, tools: Toolbox) -> Result<Self, Error> {
         let (folder, mut loading) = (setup.state_dir.as_deref(), None);
-        let (id, ledger, history) = match setup.state.take().map(State::parse).transpose()? {
-            None => (None, Ledger::default(), History::start(folder, Vec::new())),
-            Some(State { id, ledger, entries: Some(entries), .. }) => {
-                (Some(id), ledger, History::start(folder, entries))
-            }
-            Some(State { id, ledger, entries: None, .. }) => {
+        let (id, history) = match setup.state.take().map(State::parse).transpose()? {
+            None => (None, History::start(folder, Vec::new())),
+            Some(State { id, entries: Some(entries), .. }) => (Some(id), History::start(folder, entries)),
+            Some(State { id, entries: None, .. }) => {
                 let (folder, redactor) = (setup.state_dir.clone(), setup.redactor.clone());
                 loading =
                     Some(tokio::task::spawn_blocking(
                         move || Ok(History::load(folder.as_deref())?.redacting(redactor)),
                     ));
-                (Some(id), ledger, History::start(None, Vec::new()))
+                (Some(id), History::start(None, Vec::new()))
             }
         };
         let history = history.redacting(setup.redactor.clone());
         let id = id.filter(|_| !setup.fork).unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
         let base_prompt = guidance::base_prompt(&setup);
-        let guidance = Guidance::new(&base_prompt, &setup.blocks, ledger.clone());
         let window = Window::new(client.target().context_window());
         Ok(Self {
             notices: Vec::new(),
@@ -231,8 +239,8 @@ impl DirectConversation {
             loading,
             max_steps: setup.max_steps,
             base_prompt,
-            guidance,
-            ledger,
+            guidance: Guidance::default(),
+            late_receipts: Vec::new(),
         })
     }
 
@@ -248,7 +256,7 @@ impl DirectConversation {
 
     async fn save(&self, io: &TurnIo) -> Result<(), Error> {
         let entries = (!self.history.is_stored()).then(|| self.history.entries().to_vec());
-        let state = State { version: STATE_VERSION, id: self.id.clone(), ledger: self.ledger.clone(), entries };
+        let state = State { version: STATE_VERSION, id: self.id.clone(), entries };
         let state = serde_json::to_value(state)
             .map_err(|cause| Error::new(ErrorKind::Storage, format!("cannot save the conversation: {cause}")))?;
         io.save(state).await;

@@ -1,6 +1,6 @@
 //! Where each piece of guidance goes in a request.
 
-use crate::blocks::{Blocks, Ledger, Piece, Scope, paragraphs};
+use crate::blocks::{Block, Blocks, Place, Receipt, When, paragraphs};
 use crate::engine::{Setup, TurnInput, schema};
 use crate::event::Access;
 use crate::process::Sandbox;
@@ -8,30 +8,31 @@ use crate::process::Sandbox;
 const BASE_PROMPT: &str = include_str!("../../../engines/direct-prompt.md");
 
 /// One turn's guidance, sorted by where it goes.
+#[derive(Default)]
 pub(super) struct Guidance {
     pub system: String,
     /// Heads the first user message, so that a change of memory leaves the cached system prompt alone.
     pub memory: String,
-    /// The standing pieces that all this holds.
-    pub ledger: Ledger,
-    for_this_turn: String,
+    pub receipt: Receipt,
+    head: String,
 }
 
 impl Guidance {
-    pub(super) fn new(base_prompt: &str, blocks: &Blocks, ledger: Ledger) -> Self {
-        let skill = blocks.text_of(|piece| piece.scope == Scope::Skill);
-        Self {
-            system: paragraphs([base_prompt, &skill, &blocks.text_of(Piece::is_instruction)]),
-            memory: blocks.text_of(|piece| piece.scope == Scope::Standing && !piece.is_instruction()),
-            ledger,
-            for_this_turn: blocks.text_of(|piece| piece.scope == Scope::Turn),
-        }
+    pub(super) fn new(base_prompt: &str, blocks: &Blocks) -> Self {
+        let standing = |is_skill, is_memory| {
+            blocks.text_of(|piece| {
+                let kind = (piece.when == When::Invoked, piece.report.block == Block::Memory);
+                piece.place == Some(Place::Standing) && kind == (is_skill, is_memory)
+            })
+        };
+        let system = paragraphs([base_prompt, &standing(true, false), &standing(false, false)]);
+        Self { system, memory: standing(false, true), receipt: blocks.receipt(), head: blocks.head() }
     }
 
     /// The turn's message as the history keeps it.
     pub(super) fn message(&self, input: &TurnInput) -> String {
         let format = input.schema.as_ref().map(schema::in_words).unwrap_or_default();
-        paragraphs([&*self.for_this_turn, &format, &input.prompt])
+        paragraphs([&*self.head, &format, &input.prompt])
     }
 }
 

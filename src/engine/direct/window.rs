@@ -68,7 +68,7 @@ pub(super) fn request_bytes(request: &Request<'_>) -> usize {
 
 pub(super) fn entry_bytes(entry: &Entry) -> usize {
     let content = match entry {
-        Entry::User { text, images } => text.len() + images.len() * IMAGE_BYTES,
+        Entry::User { text, images, .. } => text.len() + images.len() * IMAGE_BYTES,
         Entry::Assistant { parts, .. } => parts.iter().map(part_bytes).sum(),
         Entry::Result(result) => result.text.len() + result.call_id.len() + result.images.len() * IMAGE_BYTES,
     };

@@ -10,18 +10,19 @@ use tokio::time::sleep;
 use super::outbox::{Action, Outbox};
 use crate::Error;
 use crate::base::error::Logged;
+use crate::blocks::Blocks;
 use crate::engine::{Finish, TurnIo};
 use crate::event::{Answer, Steered};
 use crate::process::{Output, Process};
 
-/// How long a process gets to wind down after a cancel. The runner allows a second.
+/// How long a process gets to wind down after a cancel. The session allows a second.
 const CANCEL_TIME: Duration = Duration::from_millis(700);
 /// How long it gets when the protocol stopped the turn, and so nobody is in a hurry.
 const STOP_TIME: Duration = Duration::from_secs(5);
 /// The most output whose deltas are reported together.
 const RUN_BYTES: usize = 64 << 10;
 
-/// One turn, in the language of a process that writes lines. It touches neither the process nor the runner: it is told
+/// One turn, in the language of a process that writes lines. It touches neither the process nor the session: it is told
 /// what happens, and leaves what is to be done in its [`Outbox`].
 pub trait Protocol: Send {
     /// Its outbox, which is emptied before the first line is read and after each call that follows.
@@ -43,6 +44,9 @@ pub trait Protocol: Send {
 
     /// Takes the answer to [`Outbox::ask`].
     fn answered(&mut self, _key: &str, _answer: Answer) {}
+
+    /// Takes the answer to [`Outbox::ask_for_late_pieces`].
+    fn take_late_pieces(&mut self, _blocks: Blocks) {}
 
     /// Whether [`steer`](Self::steer) could deliver a message now.
     fn can_steer(&self) -> bool {
@@ -98,6 +102,10 @@ pub async fn drive(process: &mut Process, protocol: &mut impl Protocol, io: &Tur
         if let Some(outcome) = outcome {
             break Ending { outcome, is_settled: true };
         }
+        if std::mem::take(&mut protocol.outbox().wants_late_pieces) && !is_stopping {
+            protocol.take_late_pieces(io.late_pieces().await);
+            continue;
+        }
         tokio::select! {
             biased;
             () = &mut cancelled, if !is_cancelled => {
@@ -147,6 +155,9 @@ async fn carry_out(
     outbox.send_frames(process);
     if let Some(state) = outbox.state.take() {
         io.save(state).await;
+    }
+    for what in outbox.notes.drain(..) {
+        io.note(what).await;
     }
     for (agent, action) in outbox.actions.drain(..) {
         let sub_agent = agent.map(|agent| io.sub_agent(agent));

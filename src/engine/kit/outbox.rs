@@ -4,19 +4,22 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::state::SavedState;
+use crate::blocks::Happened;
 use crate::engine::host_tools::HostTool;
 use crate::event::{AgentEvent, ApprovalRequested};
 use crate::process::{Process, write_frame};
 use crate::tool::ToolResult;
 
-/// What a [`Protocol`](super::Protocol) wants done. [`drive`](super::drive) sends the frames, then saves the state, and
-/// then does the rest in order. Each `agent` is the id of the call that started a sub-agent, or `None` for the main one.
+/// What a [`Protocol`](super::Protocol) wants done. [`drive`](super::drive) sends the frames, saves the state, gives the
+/// notes, and then does the rest in order. Each `agent` is the id of the call that started a sub-agent, or `None` for the main one.
 #[derive(Default)]
 pub struct Outbox {
     frames: Vec<u8>,
     pub(super) state: Option<Value>,
+    pub(super) notes: Vec<Happened>,
     pub(super) actions: Vec<(Option<String>, Action)>,
     pub(super) must_stop: bool,
+    pub(super) wants_late_pieces: bool,
 }
 
 /// Makes the line that answers a call of a host tool.
@@ -42,6 +45,17 @@ impl Outbox {
     /// Stores `state`, as [`TurnIo::save`](crate::engine::TurnIo::save) does.
     pub fn save(&mut self, state: &impl SavedState) {
         self.state = Some(state.to_value());
+    }
+
+    /// Says what became of the guidance, as [`TurnIo::note`](crate::engine::TurnIo::note) does.
+    pub fn note(&mut self, what: Happened) {
+        self.notes.push(what);
+    }
+
+    /// Asks for the pieces that the model lacks by now. They come to
+    /// [`Protocol::take_late_pieces`](super::Protocol::take_late_pieces), once all else is done.
+    pub fn ask_for_late_pieces(&mut self) {
+        self.wants_late_pieces = true;
     }
 
     /// Asks for approval. The answer comes to [`Protocol::answered`](super::Protocol::answered), with `key`.

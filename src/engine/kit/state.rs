@@ -19,7 +19,7 @@ pub trait SavedState: Serialize + DeserializeOwned {
 
     /// Reads [`Setup::state`](crate::engine::Setup::state).
     ///
-    /// Damaged state is `session_not_found`, so the runner rebuilds the conversation from its log. State of a later
+    /// Damaged state is `session_not_found`, so the session rebuilds the conversation from its log. State of a later
     /// version is `unsupported`, and so is left as it is.
     fn load(mut saved: Value) -> Result<Self, Error> {
         let (engine, known) = (Self::ENGINE, Self::VERSION);

@@ -9,6 +9,7 @@ use serde::Deserialize;
 pub(crate) use self::user::UserFile;
 use super::{Capabilities, Profile};
 use crate::Error;
+use crate::blocks::Channel;
 use crate::guidance::discover::NativeLoading;
 
 const CLAUDE: &str = include_str!("../../../engines/claude.toml");
@@ -103,6 +104,11 @@ impl Manifest {
             name: self.name.clone(),
             title: self.title().to_owned(),
             channel: self.injection.channel.clone(),
+            channel_kind: match self.protocol {
+                Protocol::Claude => Channel::FixedAtLaunch,
+                Protocol::Codex => Channel::AppendOnly,
+                Protocol::Direct | Protocol::Plain => Channel::RebuiltEachRequest,
+            },
             capabilities: self.capabilities,
             keeps_history: self.protocol != Protocol::Plain,
             loads: self.loads.clone(),

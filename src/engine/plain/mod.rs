@@ -45,7 +45,7 @@ impl Engine for PlainEngine {
         let project_files = [&loads.files, &loads.fallback_files, &loads.rule_folders];
         if !setup.project_files && project_files.iter().any(|files| !files.is_empty()) {
             let fix = "It loads project files by itself, and its manifest has no `loads.off_variable` to stop that.";
-            let variable = loads.off_variable.as_ref().ok_or_else(|| self.cannot_honour("--no-discovery", fix))?;
+            let variable = loads.off_variable.as_ref().ok_or_else(|| self.cannot_honour("`.discovery()`", fix))?;
             executable.environment.set(variable, "1");
         }
         executable.path().await?;

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::Project;
 use super::entries::entries;
 use super::rules::front_matter;
 use crate::base::{files, text};
-use crate::blocks::{Block, Piece, Scope};
+use crate::blocks::{Block, Piece, When};
+use crate::workspace::Project;
 use crate::{Environment, Error};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -107,9 +107,7 @@ impl<'a> Extensions<'a> {
         let folder = path.parent().unwrap_or(&path).display();
         let body = fill_in(front_matter::parse(&text).body.trim(), arguments);
         let body = format!("The user invoked this for this turn. Paths in it start at {folder}.\n\n{body}");
-        let mut piece = Piece::new(Block::Rules, source, &format!("Skill ({name})"), &body);
-        piece.scope = Scope::Skill;
-        Ok(piece)
+        Ok(Piece::new(Block::Rules, source, &format!("Skill ({name})"), &body).when(When::Invoked))
     }
 
     pub(crate) fn plugins(&self) -> Vec<Plugin> {

@@ -3,7 +3,7 @@
 use super::rules::budget::{self, Cap};
 use super::rules::read::{self, Owner, Problem};
 use super::{Guidance, Request};
-use crate::blocks::{Block, Piece, PieceStatus};
+use crate::blocks::{Block, Piece, When};
 
 pub(super) fn assemble(request: &Request<'_>) -> Guidance {
     let Request { settings, loads, .. } = request;
@@ -35,9 +35,9 @@ fn add(guidance: &mut Guidance, request: &Request<'_>, name: &str, block: Block,
     match (&read, cap) {
         (Err(problem), _) => {
             guidance.notices.push(problem.notice(&source));
-            piece.report.withhold(PieceStatus::Skipped, format!("it {problem}"));
+            piece.defer(When::Never, format!("it {problem}"));
         }
-        (_, None) => piece.report.withhold(PieceStatus::Native, super::rules::NATIVE_REASON),
+        (_, None) => piece.defer(When::Native, super::rules::NATIVE_REASON),
         (_, Some(cap)) => guidance.notices.extend(budget::keep_start(&mut piece, body, cap)),
     }
     piece.path = Some(path);

@@ -2,23 +2,20 @@
 
 mod entries;
 mod extensions;
-mod glob_rules;
 mod map;
 mod minimal;
 mod native;
-mod project;
 mod request;
 mod rules;
 mod settings;
 
 pub use extensions::{Definition, Plugin};
 pub(crate) use extensions::{Extensions, Kind};
-pub(crate) use glob_rules::GlobRules;
 pub use map::Doc;
 pub(crate) use map::ProjectMap;
 pub(crate) use native::NativeLoading;
-pub(crate) use project::Project;
 pub(crate) use request::{Guidance, Request};
+pub(crate) use rules::NATIVE_REASON;
 #[cfg(feature = "testing")]
 pub(crate) use rules::listing::LIST_IS_FULL;
 #[cfg(any(test, fuzzing))]

@@ -1,6 +1,10 @@
-use std::path::PathBuf;
+use std::fs;
+use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
+
+use crate::Environment;
+use crate::workspace::Project;
 
 /// What an engine loads by itself, from the `[loads]` table of its manifest.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
@@ -60,6 +64,26 @@ pub(crate) struct NativeHome {
 }
 
 impl NativeLoading {
+    /// The files and folders, from the root down to the working directory, that can make the engine run something.
+    pub(crate) fn settings_in(&self, project: &Project, environment: &Environment) -> Vec<PathBuf> {
+        let user_home = environment.home().and_then(|home| home.canonicalize().ok());
+        let mut found = Vec::new();
+        // What lies in the home folder is the user's own, even when that folder is a repository.
+        for folder in project.folders().into_iter().filter(|folder| Some(*folder) != user_home.as_deref()) {
+            for path in self.settings.iter().map(|name| folder.join(name)) {
+                match fs::read_dir(&path) {
+                    Ok(entries) => found.extend(entries.flatten().map(|entry| entry.path())),
+                    Err(_) => found.extend(path.exists().then_some(path)),
+                }
+            }
+            let is_litter =
+                |path: &Path| [".DS_Store", ".gitkeep", ".gitignore"].iter().any(|name| path.ends_with(name));
+            found.retain(|path| !is_litter(path) && self.harmless.iter().all(|name| folder.join(name) != *path));
+        }
+        found.sort();
+        found
+    }
+
     /// The engine's main file and its stand-ins, best first.
     pub(super) fn main_files(&self) -> Vec<&str> {
         let wanted = if self.one_per_folder { self.files.len() } else { 1 };

@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
-use super::{ContextSettings, GlobRules, NativeLoading, Project};
+use super::{ContextSettings, NativeLoading};
 use crate::Environment;
 use crate::blocks::Blocks;
 use crate::event::Notice;
+use crate::workspace::Project;
 
 /// Whose guidance to assemble, and for which engine.
 pub(crate) struct Request<'a> {
@@ -23,5 +24,4 @@ pub(crate) struct Request<'a> {
 pub(crate) struct Guidance {
     pub blocks: Blocks,
     pub notices: Vec<Notice>,
-    pub glob_rules: GlobRules,
 }

@@ -74,10 +74,6 @@ impl ContextSettings {
         self.index.unwrap_or(true)
     }
 
-    pub(crate) fn without_index(self) -> Self {
-        Self { index: Some(false), ..self }
-    }
-
     pub(crate) fn index_max_files(&self) -> usize {
         self.index_max_files.unwrap_or(5_000)
     }

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use crate::Error;
 use crate::base::files::{self, ReadError};
 use crate::base::text::head;
-use crate::blocks::{Block, Piece, PieceStatus};
+use crate::blocks::{Block, Piece, When};
 use crate::memory::places::MAX_FILE_BYTES;
 use crate::memory::shelf::{KNOWLEDGE_FILE, ShelfFolder, refuse_conflict, users_text};
 use crate::memory::{Item, Memory, Places, Shelf, items};
@@ -111,7 +111,7 @@ impl Inventory {
         match items::too_broken(places, item) {
             Some(reason) => {
                 let mut piece = entry.piece(&label);
-                piece.report.withhold(PieceStatus::Skipped, reason);
+                piece.defer(When::Never, reason);
                 self.withheld.push(piece);
             }
             None => self.add(label, entry),

@@ -5,6 +5,7 @@ use axum::response::{IntoResponse, Response};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::request::Spelling;
 use crate::{Error, ErrorKind};
 
 /// The body of every response that is not a success.
@@ -35,11 +36,10 @@ impl Failure {
     }
 
     /// The request was sound, but the turn or the approval that it is for is over.
-    pub(super) fn too_late(error: Error) -> Self {
-        if error.kind == ErrorKind::InvalidRequest {
-            Self::new(StatusCode::CONFLICT, error.message)
-        } else {
-            error.into()
+    pub(super) fn too_late(self) -> Self {
+        match self.error.kind {
+            ErrorKind::InvalidRequest => Self::new(StatusCode::CONFLICT, self.error.message),
+            _ => self,
         }
     }
 }
@@ -56,7 +56,7 @@ impl From<Error> for Failure {
             // An engine's own failure to log in must not look like a wrong token.
             _ => StatusCode::SERVICE_UNAVAILABLE,
         };
-        Self { status, error }
+        Self { status, error: Spelling::Field.error(error) }
     }
 }
 

@@ -5,27 +5,18 @@ use std::sync::Arc;
 
 use super::ServerBuilder;
 use super::failure::Failure;
-use crate::serve::hub::Hub;
-use crate::{Access, Error, ErrorKind, Runner, SessionBuilder, SessionInfo};
+use crate::request::{Fork, Spelling};
+use crate::serve::hub::{Hub, Outcome};
+use crate::{Access, Error, ErrorKind, Op, Runner, SessionBuilder, SessionInfo, SessionSpec};
 
 pub(super) struct State {
     pub settings: ServerBuilder,
     pub hub: Arc<Hub>,
 }
 
-/// What a client may choose of a new session.
-#[derive(Default, serde::Deserialize, schemars::JsonSchema)]
-#[serde(default)]
-pub(super) struct Choices {
-    /// The working directory: absolute, or from the first root.
-    pub cwd: Option<PathBuf>,
-    /// The engine.
-    pub engine: Option<String>,
-    /// The model.
-    pub model: Option<String>,
-    /// No wider than the server's. By default `workspace`, or the server's if that is narrower.
-    pub access: Option<Access>,
-}
+/// These would let a client pass the server's limits, or have no meaning where every session is read from its log.
+const NOT_FOR_CLIENTS: [&str; 8] =
+    ["add_dirs", "approve", "trust", "mcp_servers", "raw", "ephemeral", "session", "continue"];
 
 impl State {
     pub(super) fn runner(&self) -> &Runner {
@@ -54,33 +45,39 @@ impl State {
     /// A stored session, with no more access than the server has.
     pub(super) fn resume(&self, info: &SessionInfo) -> Result<SessionBuilder, Failure> {
         let session = self.runner().default_session().resume(&info.id).cwd(self.folder(Some(&info.cwd))?);
-        Ok(self.confine(session.access(info.access.min(self.settings.access))))
+        let session = session.access(info.access.min(self.settings.access)).approve(self.settings.approve);
+        let roots = self.settings.roots.iter().filter(|_| self.settings.access != Access::Full);
+        Ok(roots.fold(session.spelling(Spelling::Field), SessionBuilder::approve_changes_only_in))
     }
 
-    /// Stores a new session. Its engine starts with its first turn.
-    pub(super) async fn create(&self, mut session: SessionBuilder, chosen: Choices) -> Result<SessionInfo, Failure> {
-        if let Some(access) = chosen.access.filter(|access| *access > self.settings.access) {
-            let (asked, widest) = (access.name(), self.settings.access.name());
+    /// Stores a new session, within the server's limits and with its defaults.
+    pub(super) async fn create(&self, mut spec: SessionSpec) -> Result<SessionInfo, Failure> {
+        let ServerBuilder { engine, model, access: widest, .. } = &self.settings;
+        if let Some(field) = spec.fields().iter().find(|field| NOT_FOR_CLIENTS.contains(&field.as_str())) {
+            return Err(Failure::invalid(format!("this server does not let a client set `{field}`. Leave it out.")));
+        }
+        if let Some(asked) = spec.access.filter(|access| access > widest) {
+            let (asked, widest) = (asked.name(), widest.name());
             return Err(Failure::forbidden(format!("{asked} access is wider than this server's, which is {widest}")));
         }
-        if let Some(named) = &chosen.cwd {
-            session = session.cwd(self.folder(Some(named))?);
+        let parent = if let Some(Fork::Of(id)) = &spec.fork { Some(self.session(id)?) } else { None };
+        spec.cwd = Some(self.folder(spec.cwd.as_deref().or(parent.as_ref().map(|parent| &*parent.cwd)))?);
+        spec.access.get_or_insert(parent.as_ref().map_or(Access::Workspace, |parent| parent.access).min(*widest));
+        // The default model goes with the default engine alone.
+        if parent.is_none() && (spec.engine.is_none() || spec.engine == *engine) {
+            (spec.engine, spec.model) = (engine.clone(), spec.model.or(model.clone()));
         }
-        session = chosen.engine.into_iter().fold(session, SessionBuilder::engine);
-        session = chosen.model.into_iter().fold(session, SessionBuilder::model);
-        session = chosen.access.into_iter().fold(session, SessionBuilder::access);
-        let session = session.lazy(true).open().await?;
+        let session = self.hub.open(self.runner().session_from(spec).lasting(true)).await?;
         let id = session.id().to_owned();
         session.close().await;
         self.session(&id)
     }
 
-    /// A new session with the server's defaults. The default model goes with the default engine alone.
-    pub(super) fn new_session(&self, chosen: &Choices) -> Result<SessionBuilder, Failure> {
-        let ServerBuilder { engine, model, access, .. } = &self.settings;
-        let session = self.runner().default_session().cwd(self.folder(None)?).access(Access::Workspace.min(*access));
-        let model = model.iter().filter(|_| chosen.engine.is_none() || chosen.engine == *engine);
-        Ok(model.fold(engine.iter().fold(session, SessionBuilder::engine), SessionBuilder::model))
+    pub(super) async fn apply(&self, info: &SessionInfo, op: Op) -> Result<Outcome, Failure> {
+        if let Op::Prompt(prompt) = &op {
+            prompt.check()?;
+        }
+        self.hub.apply(&info.id, op, || self.resume(info)).await
     }
 
     pub(super) fn require_writes(&self) -> Result<(), Failure> {
@@ -88,10 +85,5 @@ impl State {
             Access::ReadOnly => Err(Failure::forbidden("this server is read-only. Start it with --access workspace.")),
             _ => Ok(()),
         }
-    }
-
-    fn confine(&self, session: SessionBuilder) -> SessionBuilder {
-        let roots = self.settings.roots.iter().filter(|_| self.settings.access != Access::Full);
-        roots.fold(session.approve(self.settings.approve), SessionBuilder::approve_changes_only_in)
     }
 }

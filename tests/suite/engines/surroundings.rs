@@ -12,7 +12,7 @@ use crate::support::{ending, on_targets, run_turn};
 on_targets!(a_refused_prompt_fails_its_turn_and_the_session_goes_on: real_claude, real_codex);
 async fn a_refused_prompt_fails_its_turn_and_the_session_goes_on(target: Target) -> Result<()> {
     let rig = Rig::new(target, Scenario::new().text("Fine.").repeat()).await?;
-    refuse_prompts_with(&rig, "FORBIDDEN").await?;
+    refuse_prompts_with(&rig, cli_of(rig.target()), "FORBIDDEN").await?;
     let session = rig.session().open().await?;
     for _ in ["the first turn", "a later one"] {
         let events = run_turn(&session, "Say FORBIDDEN").await;
@@ -30,7 +30,7 @@ async fn a_refused_prompt_fails_its_turn_and_the_session_goes_on(target: Target)
 on_targets!(a_refused_steer_is_a_warning: real_claude, real_codex);
 async fn a_refused_steer_is_a_warning(target: Target) -> Result<()> {
     let rig = Rig::new(target, Scenario::new().shell("until [ -e go ]; do sleep 0.1; done").text("Fine.")).await?;
-    refuse_prompts_with(&rig, "FORBIDDEN").await?;
+    refuse_prompts_with(&rig, cli_of(rig.target()), "FORBIDDEN").await?;
     let session = rig.session().access(Access::Full).open().await?;
     let mut turn = session.turn("Wait");
     read_until(&mut turn, |event| matches!(event, AgentEvent::ToolStarted(_))).await;
@@ -56,4 +56,9 @@ async fn a_missing_working_folder_is_named(target: Target) -> Result<()> {
     assert_eq!(error.kind, ErrorKind::InvalidRequest);
     assert!(error.message.contains(&format!("{} is gone", folder.display())), "{error}");
     Ok(())
+}
+
+fn cli_of(target: &Target) -> kinet::testing::Cli {
+    let Target::Real(cli, _) = target else { panic!("only a real CLI runs hooks") };
+    *cli
 }

@@ -105,7 +105,7 @@ async fn past_the_budget_what_fits_the_prompt_comes_once(target: Target) -> Resu
     run_turn(&session, "Thanks").await;
     store.apply(Edit::ForgetMemory(MemoryName::new("invoices")))?;
     run_turn(&session, "Bye").await;
-    assert_eq!(["round down", "no longer apply: .kinet/memory/invoices.md"].map(|text| copies(&rig, text)), [1, 1]);
+    assert_eq!(["round down", ".kinet/memory/invoices.md is withdrawn"].map(|text| copies(&rig, text)), [1, 1]);
     Ok(())
 }
 

@@ -4,9 +4,11 @@ mod approvals;
 pub mod attachments;
 mod host_tools;
 mod limits;
+mod renamed_project;
 mod secrets;
 #[cfg(target_os = "linux")]
 mod soak;
+mod specs;
 mod stopping;
 mod switching_engines;
 mod trust;

@@ -88,7 +88,7 @@ async fn a_limit_on_cost_holds_for_each_turn(target: Target) -> Result<()> {
 async fn a_limit_on_cost_is_refused_where_no_price_is_known() -> Result<()> {
     let rig = endless(direct_anthropic(), 0).await?;
     let error = rig.session().max_cost(1.0).open().await.unwrap_err();
-    assert!(error.kind == ErrorKind::Unsupported && error.message.contains("--max-cost"), "{error}");
+    assert!(error.kind == ErrorKind::Unsupported && error.message.contains("`.max_cost()`"), "{error}");
     Ok(())
 }
 

@@ -3,33 +3,32 @@
 use std::fs;
 use std::io::Write;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use kinet::engine::kit::rpc::{Call, Message, Peer};
 use kinet::engine::kit::{Process, ScratchFiles};
-use kinet::testing::{Cli, Rig, Target};
+use kinet::testing::{Cli, Rig};
 use serde_json::{Value, json};
 
 /// What the hook of [`refuse_prompts_with`] gives as its reason.
 pub const REFUSAL_REASON: &str = "That word is not allowed here";
 
-/// Gives the rig's real CLI a `UserPromptSubmit` hook that refuses each message which holds `word`. Call it before a
+/// Gives a real CLI in the rig's home a `UserPromptSubmit` hook that refuses each message which holds `word`. Call it before a
 /// session opens.
-pub async fn refuse_prompts_with(rig: &Rig, word: &str) -> Result<()> {
-    let Target::Real(cli, program) = rig.target() else { bail!("only a real CLI runs hooks") };
+pub async fn refuse_prompts_with(rig: &Rig, cli: Cli, word: &str) -> Result<()> {
     // In a file of its own, since a CLI may quote the hook's command.
     let script = rig.home().join("refuse.sh");
     let word = shell_words::quote(word);
     fs::write(&script, format!("if grep -qF -- {word}; then echo '{REFUSAL_REASON}' >&2; exit 2; fi\n"))?;
     let command = shell_words::join(["/bin/sh", &script.to_string_lossy()]);
     let hooks = json!({ "hooks": { "UserPromptSubmit": [{ "hooks": [{ "type": "command", "command": command }] }] } });
-    if *cli == Cli::Claude {
+    if cli == Cli::Claude {
         fs::create_dir_all(rig.home().join(".claude"))?;
         return Ok(fs::write(rig.home().join(".claude/settings.json"), hooks.to_string())?);
     }
 
     // Codex runs a hook only once its config trusts the hook's hash.
     fs::write(rig.home().join(".codex/hooks.json"), hooks.to_string())?;
-    let mut command = tokio::process::Command::new(program);
+    let mut command = tokio::process::Command::new(super::installed(cli));
     command.arg("app-server").env_clear().envs(rig.environment()).current_dir(rig.project());
     let mut server = Process::spawn(command, ScratchFiles::default())?;
     let mut peer = Peer::default();

@@ -50,6 +50,13 @@ pub fn installed(cli: Cli) -> PathBuf {
     program
 }
 
+/// The rig's runner, with both real CLIs pointed at its scripted model too.
+pub fn with_clis(rig: &Rig) -> anyhow::Result<kinet::RunnerBuilder> {
+    [Cli::Claude, Cli::Codex].into_iter().try_fold(rig.builder(), |runner, cli| {
+        Ok(runner.envs(rig.model().connect(cli, rig.home())?).engine_command(cli.name(), [installed(cli)]))
+    })
+}
+
 /// Makes a test for each target from `async fn NAME(target: Target) -> anyhow::Result<()>`.
 ///
 /// `on_targets!(NAME)` takes all six, and `on_targets!(NAME: claude_fixture, real_claude)` those named. The tests are

@@ -33,7 +33,8 @@ const MAX_AUTH_RETRIES: u32 = 3;
 pub(super) enum Signal {
     /// The conversation with this id holds the prompt.
     PromptTaken(String),
-    Compacted,
+    /// The main agent's history was compacted, but for the messages with these ids.
+    Compacted(Vec<String>),
     PlanChanged,
     Request(Box<ControlRequest>),
     /// The request with this id needs no answer any more.
@@ -239,9 +240,10 @@ impl Translator {
                 self.out.emit(None, Notice::warning("model_fallback", message));
             }
             SystemKind::CompactBoundary => {
-                let sizes = system.compact_metadata;
-                self.out.emit(None, Compacted { before_tokens: sizes.pre_tokens, after_tokens: sizes.post_tokens });
-                return Some(Signal::Compacted);
+                let what = system.compact_metadata;
+                let sizes = Compacted { before_tokens: what.pre_tokens, after_tokens: what.post_tokens };
+                self.out.emit(system.parent_tool_use_id.clone(), sizes);
+                return system.parent_tool_use_id.is_none().then_some(Signal::Compacted(what.preserved_messages.uuids));
             }
             SystemKind::SessionStateChanged => self.turn.progress.set_idle(system.state == "idle"),
             SystemKind::TaskStarted => {

@@ -10,9 +10,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::base::redact::Redactor;
+use crate::blocks::{Receipt, Survivors};
 use crate::tool::Image;
 use crate::{Error, ErrorKind};
-use store::{Record, Store};
+use store::{HistoryFile, Record};
 
 pub(super) type Object = Map<String, Value>;
 
@@ -23,6 +24,9 @@ pub(super) enum Entry {
         text: String,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         images: Vec<Image>,
+        /// That of the guidance at its head.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        receipt: Option<Receipt>,
     },
     Assistant {
         /// The provider that wrote it, which alone gets its [`Part::Native`] and [`Call::native`] back.
@@ -66,7 +70,7 @@ pub(super) struct CallResult {
 
 impl Entry {
     pub(super) fn user(text: impl Into<String>) -> Self {
-        Self::User { text: text.into(), images: Vec::new() }
+        Self::User { text: text.into(), images: Vec::new(), receipt: None }
     }
 }
 
@@ -89,7 +93,7 @@ impl Part {
 /// The entries as they happened, whole or not. [`to_send`](Self::to_send) makes them valid.
 pub(super) struct History {
     entries: Vec<Entry>,
-    store: Option<Store>,
+    store: Option<HistoryFile>,
     redactor: Arc<Redactor>,
     /// Where the running turn's prompt is.
     turn_start: usize,
@@ -98,12 +102,12 @@ pub(super) struct History {
 impl History {
     /// A history that is not on disk yet. It goes into `folder` with its next entry.
     pub(super) fn start(folder: Option<&Path>, entries: Vec<Entry>) -> Self {
-        Self { entries, store: folder.map(Store::new), redactor: Arc::default(), turn_start: 0 }
+        Self { entries, store: folder.map(HistoryFile::new), redactor: Arc::default(), turn_start: 0 }
     }
 
     pub(super) fn load(folder: Option<&Path>) -> Result<Self, Error> {
         let elsewhere = || Error::new(ErrorKind::SessionNotFound, "Direct's history is not part of this session");
-        let (store, records) = Store::load(folder.ok_or_else(elsewhere)?)?;
+        let (store, records) = HistoryFile::load(folder.ok_or_else(elsewhere)?)?;
         let mut history = Self { entries: Vec::new(), store: Some(store), redactor: Arc::default(), turn_start: 0 };
         records.into_iter().for_each(|record| history.apply(record));
         Ok(history)
@@ -126,8 +130,8 @@ impl History {
         self.record(Record::Add(Entry::user(text)))
     }
 
-    pub(super) fn add_prompt(&mut self, text: String, images: Vec<Image>) -> Result<(), Error> {
-        self.record(Record::Add(Entry::User { text, images }))
+    pub(super) fn add_prompt(&mut self, text: String, images: Vec<Image>, receipt: Receipt) -> Result<(), Error> {
+        self.record(Record::Add(Entry::User { text, images, receipt: Some(receipt) }))
     }
 
     /// Returns the reply's calls, each with an id of its own.
@@ -158,9 +162,11 @@ impl History {
         index >= self.turn_start && matches!(self.entries.get(index), Some(Entry::User { .. }))
     }
 
-    /// Whether a user message still holds `words`.
-    pub(super) fn was_told(&self, words: &str) -> bool {
-        self.entries.iter().any(|entry| matches!(entry, Entry::User { text, .. } if text.contains(words)))
+    /// The messages that a compaction at `cut` keeps.
+    pub(super) fn survivors(&self, cut: usize) -> Survivors {
+        let receipt = |entry: &Entry| if let Entry::User { receipt, .. } = entry { *receipt } else { None };
+        let mut kept = self.entries.iter().skip(cut.min(self.turn_start));
+        kept.find_map(receipt).map_or_else(Survivors::none, Survivors::since)
     }
 
     /// Puts `summary` in the place of the entries before `cut` that are not pinned.

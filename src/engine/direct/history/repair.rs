@@ -28,8 +28,8 @@ pub(super) fn make_valid(entries: impl Iterator<Item = Entry>, recipient: &str) 
             valid.extend(unanswered.drain(..).map(interrupted));
         }
         match (entry, valid.last_mut()) {
-            (Entry::User { text, images }, _) if text.trim().is_empty() && images.is_empty() => {}
-            (Entry::User { text, images }, Some(Entry::User { text: earlier, images: earlier_images })) => {
+            (Entry::User { text, images, .. }, _) if text.trim().is_empty() && images.is_empty() => {}
+            (Entry::User { text, images, .. }, Some(Entry::User { text: earlier, images: earlier_images, .. })) => {
                 earlier.extend(["\n\n", &text]);
                 earlier_images.extend(images);
             }

@@ -35,13 +35,13 @@ pub(super) enum Record {
     },
 }
 
-pub(super) struct Store {
+pub(super) struct HistoryFile {
     folder: PathBuf,
     /// Where the last whole line ends. Zero until the file is made.
     length: u64,
 }
 
-impl Store {
+impl HistoryFile {
     pub(super) fn new(folder: &Path) -> Self {
         Self { folder: folder.to_owned(), length: 0 }
     }

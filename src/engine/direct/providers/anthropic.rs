@@ -147,7 +147,7 @@ fn messages(entries: &[Entry]) -> serde_json::Result<Vec<Message<'_>>> {
         let cache_control =
             (index + 1 == entries.len() || Some(index + 1) == last_reply).then_some(CacheControl::Ephemeral);
         let (role, content) = match entry {
-            Entry::User { text, images } => ("user", images_and_text(images, text, cache_control)),
+            Entry::User { text, images, .. } => ("user", images_and_text(images, text, cache_control)),
             Entry::Assistant { parts, .. } => ("assistant", parts.iter().map(block).collect::<Result<_, _>>()?),
             Entry::Result(result) => {
                 let content = match result.images.as_slice() {

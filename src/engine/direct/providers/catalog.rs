@@ -159,9 +159,9 @@ impl Providers {
         let keyless = self.providers.iter().filter(|provider| provider.settings.key_env.is_none());
         let first_known = with_key().chain(keyless).flat_map(Provider::model_ids).next();
         self.default_model.clone().or(first_known).ok_or_else(|| match with_key().next() {
-            Some(Provider { name, .. }) => {
-                Error::invalid(format!("{name} has a key but no default model. Name one, as in --model {name}/NAME."))
-            }
+            Some(Provider { name, .. }) => Error::invalid(format!(
+                "{name} has a key but no default model. Name one, as in `.model()` {name}/NAME."
+            )),
             None => Error::new(
                 ErrorKind::Auth,
                 "Direct found no API key. Set ANTHROPIC_API_KEY or OPENAI_API_KEY, or name a local model, as in \
@@ -306,8 +306,8 @@ impl Target {
             return Ok(());
         }
         let fix =
-            format!("Set `input` and `output` under [providers.{provider}.prices.{model:?}], or use --max-tokens.");
-        Err(Error::new(ErrorKind::Unsupported, format!("--max-cost needs the price of {provider}/{model}. {fix}")))
+            format!("Set `input` and `output` under [providers.{provider}.prices.{model:?}], or use `.max_tokens()`.");
+        Err(Error::new(ErrorKind::Unsupported, format!("`.max_cost()` needs the price of {provider}/{model}. {fix}")))
     }
 
     /// Adds the levels to one request's counts, and its cost if a price is set and the provider gave none.

@@ -65,7 +65,7 @@ impl Omissions {
 }
 
 fn replace_images_with_notes(entry: &mut Entry) {
-    if let Entry::User { text, images } | Entry::Result(CallResult { text, images, .. }) = entry {
+    if let Entry::User { text, images, .. } | Entry::Result(CallResult { text, images, .. }) = entry {
         text.extend(
             images.drain(..).map(|image| format!("\n\n[The image {} could not be shown to you.]", image.name())),
         );

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::action::{Action, Context, Failure, Output, arguments, blocking};
 use super::limits::MAX_FILE_BYTES;
-use super::workspace::{self, Workspace};
+use super::workspace::Workspace;
 use crate::base::files::{self, ReadError, Readers};
 use crate::base::text::Decoded;
 use crate::event::{Change, ToolKind, ToolStarted};
@@ -106,7 +106,7 @@ struct Found {
 impl Found {
     fn at(path: &Path) -> Result<Self, String> {
         let unusable = |cause: ReadError| format!("{} {cause}.", path.display());
-        let resolved = workspace::resolve(path).map_err(|cause| unusable(cause.into()))?;
+        let resolved = crate::workspace::resolve(path).map_err(|cause| unusable(cause.into()))?;
         match files::read_bytes(&resolved, MAX_FILE_BYTES) {
             Ok(bytes) => Ok(Self { resolved, bytes: Some(bytes) }),
             Err(ReadError::Absent) => Ok(Self { resolved, bytes: None }),

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::action::{Action, Context, Failure, Output, arguments, blocking};
 use super::limits::{MAX_FILE_BYTES, MAX_RESULT_CHARS};
-use super::workspace::{self, Workspace};
+use super::workspace::Workspace;
 use crate::base::files::{self, ReadError};
 use crate::base::text;
 use crate::event::{ToolKind, ToolStarted};
@@ -43,7 +43,7 @@ impl Action for Read {
                 true => format!("{} is a folder. List it with glob.", self.path),
                 false => format!("{} {cause}.", self.path),
             })?;
-            if let Ok(resolved) = workspace::resolve(&path) {
+            if let Ok(resolved) = crate::workspace::resolve(&path) {
                 seen.note(resolved, &bytes);
             }
             if let Ok(image) = Image::from_bytes(&self.path, &bytes) {

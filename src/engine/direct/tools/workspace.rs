@@ -1,17 +1,16 @@
-//! Where a path really leads, and whether the agent may write there unasked.
+//! Whether the agent may write somewhere unasked.
 
-use std::io;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use super::seen::Seen;
 use crate::engine::Setup;
 use crate::event::Access;
 use crate::process::Sandbox;
+use crate::workspace::resolve;
 
 /// Git and the agents run what these hold, so a write to one amounts to a command.
 const GUARDED_NAMES: [&str; 5] = [".git", ".claude", ".codex", ".kinet", ".mcp.json"];
-const MAX_LINKS: usize = 40;
 
 pub(super) struct Workspace {
     pub cwd: PathBuf,
@@ -51,28 +50,4 @@ impl Workspace {
     fn inside<'a>(&self, path: &'a Path) -> Option<&'a Path> {
         self.roots.iter().filter_map(|root| path.strip_prefix(root).ok()).min_by_key(|rest| rest.as_os_str().len())
     }
-}
-
-/// Follows every link in an absolute path whose end need not exist, links that lead nowhere included.
-pub(super) fn resolve(path: &Path) -> io::Result<PathBuf> {
-    let (mut resolved, mut links_left) = (PathBuf::new(), MAX_LINKS);
-    follow(&mut resolved, path, &mut links_left)?;
-    Ok(resolved)
-}
-
-fn follow(resolved: &mut PathBuf, path: &Path, links_left: &mut usize) -> io::Result<()> {
-    for component in path.components() {
-        match component {
-            Component::CurDir => {}
-            Component::ParentDir => drop(resolved.pop()),
-            name => resolved.push(name),
-        }
-        if resolved.is_symlink() {
-            *links_left = links_left.checked_sub(1).ok_or(rustix::io::Errno::LOOP)?;
-            let target = resolved.read_link()?;
-            resolved.pop();
-            follow(resolved, &target, links_left)?;
-        }
-    }
-    Ok(())
 }

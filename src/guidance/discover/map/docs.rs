@@ -8,8 +8,8 @@ use serde::Serialize;
 use super::outline;
 use crate::base::{files, text};
 use crate::blocks::{Block, Piece, PieceStatus};
-use crate::guidance::discover::Project;
 use crate::guidance::discover::entries::entries;
+use crate::workspace::Project;
 
 const MAX_DOCS: usize = 60;
 const MAX_CHARS: usize = 6_000;

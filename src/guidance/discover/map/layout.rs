@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use crate::blocks::{Block, Piece};
-use crate::guidance::discover::Project;
 use crate::guidance::discover::entries::entries;
+use crate::workspace::Project;
 
 const MAX_PARTS: usize = 40;
 /// Folders that only group the parts inside them.

@@ -7,9 +7,10 @@ mod outline;
 pub use docs::Doc;
 pub(crate) use layout::Layout;
 
+use super::ContextSettings;
 use super::settings::Discovery;
-use super::{ContextSettings, Project};
 use crate::blocks::Piece;
+use crate::workspace::Project;
 
 /// It is fixed when a session opens, so that an agent's own work does not change its system prompt.
 #[derive(Debug, Clone, Default)]

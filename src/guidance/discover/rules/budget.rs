@@ -3,7 +3,7 @@
 use super::formats::Tool;
 use super::found::File;
 use crate::base::text;
-use crate::blocks::{Block, Piece, PieceStatus};
+use crate::blocks::{Block, Piece, PieceStatus, When};
 use crate::event::Notice;
 use crate::guidance::discover::ContextSettings;
 
@@ -48,7 +48,7 @@ pub(super) fn fit(files: &[File], pieces: &mut [Piece], settings: &ContextSettin
     let (mut room, mut skipped) = (total, Vec::new());
     for (file, piece) in best_first {
         let chars = piece.report.chars;
-        if piece.report.status == PieceStatus::Listed {
+        if matches!(piece.when, When::OnMatch(_) | When::Described) {
             // It is sent on its own later, so it takes nothing from the others.
             notices.extend(keep_ends(piece, &file.body, total));
         } else if !piece.is_sent() {
@@ -62,7 +62,7 @@ pub(super) fn fit(files: &[File], pieces: &mut [Piece], settings: &ContextSettin
             record_cut(piece, room, format!("cut from the middle to {room} characters by {SETTING}"));
             room = 0;
         } else {
-            piece.report.withhold(PieceStatus::Skipped, format!("other files used up {SETTING} ({total})"));
+            piece.defer(When::Never, format!("other files used up {SETTING} ({total})"));
             skipped.push(file.source.as_str());
             room = 0;
         }

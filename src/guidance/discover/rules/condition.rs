@@ -2,7 +2,7 @@
 
 use super::formats::Tool;
 use super::front_matter::{CONDITION_KEYS, Document};
-use crate::guidance::discover::glob_rules;
+use crate::blocks::parse_glob;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) enum Condition {
@@ -51,7 +51,7 @@ pub(super) fn read(tool: Tool, document: &Document<'_>) -> Reading {
     }
     let condition = stated.unwrap_or(default);
     if let Condition::Globs(patterns) = &condition {
-        let errors = patterns.iter().filter_map(|pattern| Some((pattern, glob_rules::parse(pattern).err()?))).take(1);
+        let errors = patterns.iter().filter_map(|pattern| Some((pattern, parse_glob(pattern).err()?))).take(1);
         mistakes.extend(errors.map(|(pattern, error)| {
             format!("has the pattern {pattern:?}, which matches nothing: {}. Correct it.", error.kind())
         }));

@@ -3,9 +3,10 @@
 use super::condition::Condition;
 use super::found::File;
 use crate::base::text;
-use crate::blocks::{Block, Piece, PieceStatus};
+use crate::blocks::{Block, Piece, When};
 use crate::event::Notice;
-use crate::guidance::discover::{Guidance, Project};
+use crate::guidance::discover::Guidance;
+use crate::workspace::Project;
 
 /// How the list says that it is full.
 pub(crate) const LIST_IS_FULL: &str = "more rules are not listed";
@@ -15,10 +16,11 @@ const MAX_FIELD_CHARS: usize = 240;
 const INTRODUCTION: &str = "Read a rule before you touch a file that it covers, or when its description fits the task. \
                             Paths start at the project's root.";
 
-/// The piece that names the listed rules. Their patterns go into `guidance`. `files` and `pieces` run in step.
+/// The piece that names the listed rules. It gives each its patterns, with those of its copies. `files` and `pieces` run in step.
 pub(super) fn list(files: &[File], pieces: &mut [Piece], project: &Project, guidance: &mut Guidance) -> Option<Piece> {
     let folders = project.folders();
-    let mut listed: Vec<_> = files.iter().zip(pieces).filter(|(_, p)| p.report.status == PieceStatus::Listed).collect();
+    let mut listed: Vec<_> =
+        files.iter().zip(pieces).filter(|(_, p)| matches!(p.when, When::OnMatch(_) | When::Described)).collect();
     listed.sort_by_key(|(file, _)| file.rank());
     let (mut lines, mut room, mut unlisted) = (Vec::new(), MAX_CHARS, 0);
     for (file, piece) in listed {
@@ -28,7 +30,9 @@ pub(super) fn list(files: &[File], pieces: &mut [Piece], project: &Project, guid
             let Condition::Globs(globs) = &copy.condition else { continue };
             let own_folder = copy.depth.checked_sub(1).and_then(|index| folders.get(index));
             let bases = folders.first().into_iter().chain(own_folder).map(|folder| folder.to_path_buf());
-            guidance.glob_rules.add(&file.source, bases.collect(), globs);
+            if let When::OnMatch(all) = &mut piece.when {
+                all.add(bases.collect(), globs);
+            }
             let new: Vec<_> = globs.iter().map(String::as_str).filter(|glob| !patterns.contains(glob)).collect();
             patterns.extend(new);
         }
@@ -40,7 +44,7 @@ pub(super) fn list(files: &[File], pieces: &mut [Piece], project: &Project, guid
         }
         unlisted += 1;
         if patterns.is_empty() {
-            piece.report.withhold(PieceStatus::Skipped, "the list of rules is full");
+            piece.defer(When::Never, "the list of rules is full");
         }
     }
     if unlisted > 0 {

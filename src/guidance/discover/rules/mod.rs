@@ -20,9 +20,9 @@ use self::condition::Condition;
 use self::formats::Tool;
 use self::found::{File, Found};
 use super::{Guidance, Request};
-use crate::blocks::{Block, Piece, PieceStatus};
+use crate::blocks::{Block, Globs, Piece, When};
 
-pub(super) const NATIVE_REASON: &str = "the engine loads it by itself";
+pub(crate) const NATIVE_REASON: &str = "the engine loads it by itself";
 
 pub(super) fn heading(block: Block, name: &str) -> String {
     format!("Project {} ({name})", if block == Block::Rules { "rules" } else { "context" })
@@ -56,16 +56,17 @@ fn piece(file: &File, request: &Request<'_>) -> Piece {
     if let Condition::Globs(globs) = &file.condition {
         piece.report.globs.clone_from(globs);
     }
-    let (status, reason) = match (&file.left_out, &file.condition, file.native) {
-        (Some((status, reason)), ..) => (*status, reason.as_str()),
-        (_, Condition::Globs(_), true) => (PieceStatus::Native, "the engine loads it when it reads a matching file"),
-        (_, _, true) => (PieceStatus::Native, file.engine_cut.as_deref().unwrap_or(NATIVE_REASON)),
+    let (when, reason) = match (&file.left_out, &file.condition, file.native) {
+        (Some((_, reason)), ..) => (When::Never, reason.as_str()),
+        (_, Condition::Globs(_), true) => (When::Native, "the engine loads it when it reads a matching file"),
+        (_, _, true) => (When::Native, file.engine_cut.as_deref().unwrap_or(NATIVE_REASON)),
         (_, Condition::Always, _) => return piece,
-        (_, Condition::Globs(_), _) => (PieceStatus::Listed, "it is sent when a matching file comes up"),
-        (_, Condition::Described, _) => (PieceStatus::Listed, "the agent reads it when its description fits"),
-        (_, Condition::Never(why), _) => (PieceStatus::Skipped, *why),
+        (_, Condition::Globs(_), _) => (When::OnMatch(Globs::default()), "it is sent when a matching file comes up"),
+        (_, Condition::Described, _) => (When::Described, "the agent reads it when its description fits"),
+        (_, Condition::Never(why), _) => (When::Never, *why),
     };
-    piece.report.withhold(status, reason);
+    piece.defer(when, reason);
+    piece.report.status = file.left_out.as_ref().map_or(piece.report.status, |(status, _)| *status);
     piece
 }
 

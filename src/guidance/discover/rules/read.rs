@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::base::files::{self, ReadError};
 use crate::base::text::Decoded;
 use crate::event::Notice;
-use crate::guidance::discover::Project;
+use crate::workspace::Project;
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 

@@ -5,13 +5,27 @@ use futures::{StreamExt, stream};
 use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
 
-use super::sessions::image;
 use crate::serve::ag_ui::{Frame, RunInput, Translator};
 use crate::serve::http::call::{Call, EventStream};
 use crate::serve::http::failure::Failure;
-use crate::serve::http::state::{Choices, State};
-use crate::serve::hub::Follower;
-use crate::{ErrorKind, Prompt, SessionHandle, SessionInfo};
+use crate::serve::http::state::State;
+use crate::serve::hub::{Follower, Outcome};
+use crate::tool::Image;
+use crate::{Access, ErrorKind, Op, Prompt, SessionHandle, SessionInfo, SessionSpec};
+
+/// What the query may choose of a new thread's session.
+#[derive(Default, serde::Deserialize, schemars::JsonSchema)]
+#[serde(default)]
+pub(super) struct Choices {
+    /// The working directory: absolute, or from the first root.
+    cwd: Option<std::path::PathBuf>,
+    /// The engine.
+    engine: Option<String>,
+    /// The model.
+    model: Option<String>,
+    /// No wider than the server's. By default `workspace`, or the server's if that is narrower.
+    access: Option<Access>,
+}
 
 /// A run in progress. A client stops one by hanging up, which cancels its turn.
 struct Run {
@@ -32,12 +46,22 @@ pub(super) async fn run(
             let (prompt, request_id) = (prompt(&input)?, uuid::Uuid::new_v4().to_string());
             let info = match state.runner().session_info(&id) {
                 Err(error) if error.kind == ErrorKind::SessionNotFound => {
-                    state.create(state.new_session(&query)?.id(&id), query).await?
+                    let Choices { cwd, engine, model, access } = query;
+                    state
+                        .create(SessionSpec {
+                            id: Some(id.clone()),
+                            cwd,
+                            engine,
+                            model,
+                            access,
+                            ..SessionSpec::default()
+                        })
+                        .await?
                 }
                 _ => state.session(&id)?,
             };
             let turn = start(&state, &info, prompt.request_id(&request_id)).await?;
-            (info.last_seq, Some(request_id), Some(turn))
+            (info.last_seq, Some(request_id), turn)
         }
     };
     let follower = state.hub.follow(&id, after).await?;
@@ -55,15 +79,17 @@ fn session_id(thread: &str) -> String {
 
 fn prompt(input: &RunInput) -> Result<Prompt, Failure> {
     let (text, images) = input.prompt().map_err(Failure::invalid)?;
-    images.into_iter().try_fold(Prompt::new(text), |prompt, base64| Ok(prompt.image(image("image", base64)?)))
+    images
+        .into_iter()
+        .try_fold(Prompt::new(text), |prompt, base64| Ok(prompt.image(Image::from_base64("image", base64)?)))
 }
 
-async fn start(state: &State, info: &SessionInfo, prompt: Prompt) -> Result<CancellationToken, Failure> {
+async fn start(state: &State, info: &SessionInfo, prompt: Prompt) -> Result<Option<CancellationToken>, Failure> {
     // The client has moved on from an interrupt, and nobody else would ever answer it.
     if let Some(handle) = state.hub.handle(&info.id).filter(|handle| !handle.waiting_approvals().is_empty()) {
         handle.cancel();
     }
-    Ok(state.hub.start_turn(&info.id, state.resume(info)?, |_| prompt).await?)
+    Ok(if let Outcome::Turn(cancel) = state.apply(info, Op::Prompt(prompt)).await? { Some(cancel) } else { None })
 }
 
 /// Answers the interrupts, and gives the `seq` at which the last run stopped.

@@ -30,6 +30,7 @@ pub(super) fn api() -> Api {
         .route(post("/v1/sessions"), ("createSession", "Make a session"), sessions::create)
         .route(get("/v1/sessions/{id}"), ("getSession", "One session"), sessions::show)
         .route(delete("/v1/sessions/{id}"), ("removeSession", "Cancel its turns and delete it"), sessions::remove)
+        .route(post("/v1/sessions/{id}/ops"), ("applyOp", "Prompt, steer, cancel, answer or configure"), sessions::apply)
         .route(post("/v1/sessions/{id}/turns"), ("startTurn", "Start a turn, or queue it"), sessions::start_turn)
         .route(post("/v1/sessions/{id}/answer"), ("answer", "Answer an approval"), sessions::answer)
         .route(post("/v1/sessions/{id}/steer"), ("steer", "Send a message into the running turn"), sessions::steer)

@@ -1,20 +1,18 @@
 //! Sessions, their turns and their events.
 
 use std::fmt::Write;
-use std::path::PathBuf;
 
-use axum::http::StatusCode;
-use base64::Engine as _;
 use futures::{StreamExt, stream};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::event::{Answer, Decision};
+use crate::event::Decision;
+use crate::request::{Reply, Steer};
 use crate::serve::http::call::{Call, EventStream, Json, NoContent, Nothing};
 use crate::serve::http::failure::Failure;
-use crate::serve::http::state::{Choices, State};
-use crate::tool::Image;
-use crate::{Access, ContextReport, Prompt, SessionHandle, SessionInfo};
+use crate::serve::http::state::State;
+use crate::serve::hub::Outcome;
+use crate::{Applied, ContextReport, Op, Prompt, SessionInfo, SessionSpec};
 
 pub(super) async fn list(call: Call) -> Result<Json<Vec<SessionInfo>>, Failure> {
     call.blocking(|Call { state, .. }| {
@@ -23,28 +21,8 @@ pub(super) async fn list(call: Call) -> Result<Json<Vec<SessionInfo>>, Failure> 
     .await
 }
 
-/// A session to make.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(super) struct NewSession {
-    /// The working directory: absolute, or from the first root.
-    cwd: Option<PathBuf>,
-    engine: Option<String>,
-    model: Option<String>,
-    /// No wider than the server's. By default `workspace`, or the server's if that is narrower.
-    access: Option<Access>,
-    /// The id of a session to branch off.
-    fork: Option<String>,
-}
-
-pub(super) async fn create(call: Call<Nothing, NewSession>) -> Result<Json<SessionInfo, 201>, Failure> {
-    let Call { state, body: NewSession { cwd, engine, model, access, fork }, .. } = call;
-    let chosen = Choices { cwd, engine, model, access };
-    let session = match fork {
-        Some(parent) => state.resume(&state.session(&parent)?)?.fork(true),
-        None => state.new_session(&chosen)?,
-    };
-    state.create(session, chosen).await.map(Json)
+pub(super) async fn create(call: Call<Nothing, SessionSpec>) -> Result<Json<SessionInfo, 201>, Failure> {
+    call.state.create(call.body).await.map(Json)
 }
 
 pub(super) async fn show(Call { state, id, .. }: Call) -> Result<Json<SessionInfo>, Failure> {
@@ -64,93 +42,59 @@ pub(super) async fn context(call: Call) -> Result<Json<ContextReport>, Failure> 
     .await
 }
 
-/// A turn to start.
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub(super) struct NewTurn {
-    /// The prompt, which reaches the model verbatim.
-    text: String,
-    /// Whether a person typed it, so that a leading `/name` invokes that skill.
-    typed: bool,
-    /// An id that `turn_started` repeats. One is made if it is left out.
+/// What an op did. Whatever becomes of a turn is in the events.
+#[derive(Default, Serialize, JsonSchema)]
+pub(super) struct OpResult {
+    /// For a prompt, the `request_id` of its `turn_started`. One is made if the prompt has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
     request_id: Option<String>,
-    /// Switches the session's engine, from this turn on.
-    engine: Option<String>,
-    /// Switches the engine's model, from this turn on.
-    model: Option<String>,
-    /// A skill to invoke, with the text as its arguments.
-    skill: Option<String>,
-    images: Vec<Attachment>,
-    /// A JSON Schema that the answer must fit.
-    schema: Option<serde_json::Value>,
+    /// For a cancel, whether this server was running a turn of the session.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cancelled: Option<bool>,
 }
 
-/// A PNG, JPEG, GIF or WebP image.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Attachment {
-    name: String,
-    base64: String,
+async fn perform(state: &State, id: &str, mut op: Op) -> Result<OpResult, Failure> {
+    let (info, mut result) = (state.session(id)?, OpResult::default());
+    match &mut op {
+        Op::Prompt(prompt) => {
+            result.request_id = Some(prompt.request_id.get_or_insert_with(|| uuid::Uuid::new_v4().to_string()).clone());
+        }
+        Op::Answer(reply) if reply.answer.decision == Decision::Unknown => {
+            return Err(Failure::invalid("the decision must be allow, allow_session or deny"));
+        }
+        _ => {}
+    }
+    let is_answer = matches!(op, Op::Answer(_));
+    match state.apply(&info, op).await.map_err(|failure| if is_answer { failure.too_late() } else { failure })? {
+        Outcome::Other(Applied::Steering(taken)) => taken.await.map_err(|error| Failure::from(error).too_late())?,
+        Outcome::Other(Applied::Cancelled(cancelled)) => result.cancelled = Some(cancelled),
+        _ => {}
+    }
+    Ok(result)
+}
+
+pub(super) async fn apply(call: Call<Nothing, Op>) -> Result<Json<OpResult>, Failure> {
+    perform(&call.state, &call.id, call.body).await.map(Json)
 }
 
 /// The turn is running or queued. Whatever becomes of it is in the events.
 #[derive(Serialize, JsonSchema)]
 pub(super) struct TurnAccepted {
-    /// The `request_id` of its `turn_started`.
+    /// The `request_id` of its `turn_started`. One is made if the prompt has none.
     request_id: String,
 }
 
-pub(super) fn image(name: &str, base64: &str) -> Result<Image, Failure> {
-    let bytes = base64::engine::general_purpose::STANDARD.decode(base64);
-    let bytes = bytes.map_err(|cause| Failure::invalid(format!("the image {name} is not Base64: {cause}")))?;
-    Ok(Image::from_bytes(name, &bytes)?)
+pub(super) async fn start_turn(call: Call<Nothing, Prompt>) -> Result<Json<TurnAccepted, 202>, Failure> {
+    let done = perform(&call.state, &call.id, Op::Prompt(call.body)).await?;
+    Ok(Json(TurnAccepted { request_id: done.request_id.unwrap_or_default() }))
 }
 
-pub(super) async fn start_turn(call: Call<Nothing, NewTurn>) -> Result<Json<TurnAccepted, 202>, Failure> {
-    let Call { state, id, body: turn, .. } = call;
-    let info = state.session(&id)?;
-    if turn.text.trim().is_empty() && turn.skill.is_none() {
-        return Err(Failure::invalid("the prompt is empty. Say in `text` what the agent should do."));
-    }
-    let images = turn.images.iter().map(|one| image(&one.name, &one.base64)).collect::<Result<Vec<_>, _>>()?;
-    let request_id = turn.request_id.unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
-    let prompt = |session: &crate::Session| {
-        let mut prompt = if turn.typed { session.typed_prompt(&turn.text) } else { Prompt::new(turn.text) };
-        prompt = images.into_iter().fold(prompt.request_id(&request_id), Prompt::image);
-        prompt = turn.engine.into_iter().fold(prompt, Prompt::engine);
-        prompt = turn.model.into_iter().fold(prompt, Prompt::model);
-        prompt = turn.skill.into_iter().fold(prompt, Prompt::skill);
-        turn.schema.into_iter().fold(prompt, Prompt::schema)
-    };
-    state.hub.start_turn(&info.id, state.resume(&info)?, prompt).await?;
-    Ok(Json(TurnAccepted { request_id }))
+pub(super) async fn answer(call: Call<Nothing, Reply>) -> Result<NoContent, Failure> {
+    perform(&call.state, &call.id, Op::Answer(call.body)).await.map(|_| NoContent)
 }
 
-/// The answer to an `approval_requested` event.
-#[derive(Deserialize, JsonSchema)]
-pub(super) struct NewAnswer {
-    /// That event's `id`.
-    id: String,
-    #[serde(flatten)]
-    answer: Answer,
-}
-
-pub(super) async fn answer(Call { state, id, body, .. }: Call<Nothing, NewAnswer>) -> Result<NoContent, Failure> {
-    if body.answer.decision == Decision::Unknown {
-        return Err(Failure::invalid("the decision must be allow, allow_session or deny"));
-    }
-    running(&state, &id)?.answer(&body.id, body.answer).map(|()| NoContent).map_err(Failure::too_late)
-}
-
-/// A message for the running turn.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(super) struct NewSteer {
-    text: String,
-}
-
-pub(super) async fn steer(Call { state, id, body, .. }: Call<Nothing, NewSteer>) -> Result<NoContent, Failure> {
-    running(&state, &id)?.steer(body.text).await.map(|()| NoContent).map_err(Failure::too_late)
+pub(super) async fn steer(call: Call<Nothing, Steer>) -> Result<NoContent, Failure> {
+    perform(&call.state, &call.id, Op::Steer(call.body)).await.map(|_| NoContent)
 }
 
 /// What a cancel did.
@@ -160,14 +104,9 @@ pub(super) struct Cancellation {
     cancelled: bool,
 }
 
-pub(super) async fn cancel(Call { state, id, .. }: Call) -> Result<Json<Cancellation>, Failure> {
-    let handle = state.hub.handle(&state.session(&id)?.id);
-    Ok(Json(Cancellation { cancelled: handle.is_some_and(|handle| handle.cancel()) }))
-}
-
-fn running(state: &State, id: &str) -> Result<SessionHandle, Failure> {
-    let handle = state.hub.handle(&state.session(id)?.id);
-    handle.ok_or_else(|| Failure::new(StatusCode::CONFLICT, "this server is running no turn of that session"))
+pub(super) async fn cancel(call: Call) -> Result<Json<Cancellation>, Failure> {
+    let done = perform(&call.state, &call.id, Op::Cancel).await?;
+    Ok(Json(Cancellation { cancelled: done.cancelled == Some(true) }))
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -179,10 +179,10 @@ fn messages(entries: &[Entry]) -> Vec<Message<'_>> {
                     waiting.extend(text_and_images(&format!("From the tool call {}:", result.call_id), &result.images));
                 }
             }
-            Entry::User { text, images } if images.is_empty() && waiting.is_empty() => {
+            Entry::User { text, images, .. } if images.is_empty() && waiting.is_empty() => {
                 messages.push(Message::User { content: UserContent::Text(text) });
             }
-            Entry::User { text, images } => waiting.extend(text_and_images(text, images)),
+            Entry::User { text, images, .. } => waiting.extend(text_and_images(text, images)),
             Entry::Assistant { parts, .. } => messages.extend(take(&mut waiting).into_iter().chain([reply(parts)])),
         }
     }

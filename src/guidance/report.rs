@@ -1,0 +1,123 @@
+//! What a turn would be given, and why.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::discover::{Definition, Doc, Kind, Plugin};
+use super::guide::{Guide, Recipient};
+use crate::Error;
+use crate::base::{off_runtime, text};
+use crate::blocks::PieceReport;
+use crate::event::{Access, Notice};
+use crate::index::{IndexStatus, IndexTool, Storage};
+use crate::request::Spelling;
+use crate::tool::{Tool, ToolContext, ToolResult, ToolSpec};
+
+/// What a new conversation would be given, and what else was found. It comes from the same code as the injection.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "serve", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct ContextReport {
+    /// The engine that it is for.
+    pub engine: String,
+    /// How guidance reaches that engine.
+    pub channel: String,
+    /// The working directory.
+    pub cwd: PathBuf,
+    /// The repository root, or the working directory outside a repository.
+    pub root: PathBuf,
+    /// Whether `root` is a repository's.
+    pub in_repository: bool,
+    /// The working directory from the root, unless it is the root.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub part: Option<String>,
+    /// The repository's other parts.
+    pub other_parts: Vec<String>,
+    /// Whether a task that spans the repository would be better started at its root.
+    pub suggest_root: bool,
+    /// Every piece, sent or not.
+    pub pieces: Vec<PieceReport>,
+    /// The characters that all instruction files together may take.
+    pub max_instruction_chars: usize,
+    /// The characters of memory that one turn may get.
+    pub max_memory_chars: usize,
+    /// The docs map.
+    pub docs: Vec<Doc>,
+    /// The project index.
+    pub index: IndexStatus,
+    /// The skills that can be invoked.
+    pub skills: Vec<Definition>,
+    /// The commands, which are invoked like skills.
+    pub commands: Vec<Definition>,
+    /// The agent definitions. Only the CLI that owns one uses it.
+    pub agents: Vec<Definition>,
+    /// The plugins that the CLIs' settings turn on.
+    pub plugins: Vec<Plugin>,
+    /// What needs the user's attention.
+    pub warnings: Vec<Notice>,
+    /// The text that kinet would send. It is left out of the JSON.
+    #[serde(skip)]
+    pub text: String,
+}
+
+impl ContextReport {
+    pub(crate) fn of(guide: &Guide, to: &Recipient, spelling: Spelling) -> Result<Self, Error> {
+        let (blocks, mut warnings) = guide.preview(to).map_err(|error| spelling.error(error))?;
+        warnings.iter_mut().for_each(|warning| warning.message = spelling.text(&warning.message));
+        let (extensions, layout) = (guide.extensions(), &guide.map.layout);
+        Ok(Self {
+            engine: to.engine.clone(),
+            channel: to.channel.clone(),
+            cwd: guide.project.cwd.clone(),
+            root: guide.project.root.clone(),
+            in_repository: guide.project.in_repository,
+            part: layout.part.clone(),
+            other_parts: layout.other_parts.clone(),
+            suggest_root: layout.suggests_root(),
+            pieces: blocks.report(),
+            max_instruction_chars: guide.settings.max_instruction_chars(),
+            max_memory_chars: guide.settings.max_memory_chars(),
+            docs: guide.map.docs.clone(),
+            index: guide.index(Storage::ExistingFolder).map(|index| index.site.status()).unwrap_or_default(),
+            skills: extensions.list(Kind::Skill),
+            commands: extensions.list(Kind::Command),
+            agents: extensions.list(Kind::Agent),
+            plugins: extensions.plugins(),
+            text: blocks.text(),
+            warnings,
+        })
+    }
+}
+
+/// kinet's own tools: the index, this report and memory.
+pub(crate) fn own_tools(guide: &Arc<Guide>, to: Recipient, access: Access) -> Vec<Arc<dyn Tool>> {
+    let index = guide.index_for(access).map(|index| Arc::new(IndexTool(index)) as Arc<dyn Tool>);
+    let report: Arc<dyn Tool> = Arc::new(ReportTool { guide: guide.clone(), to });
+    index.into_iter().chain([report]).chain(crate::memory::tools(&guide.memory, access, !guide.is_ephemeral)).collect()
+}
+
+/// The report, for the agent itself.
+#[derive(Clone)]
+struct ReportTool {
+    guide: Arc<Guide>,
+    to: Recipient,
+}
+
+#[async_trait]
+impl Tool for ReportTool {
+    fn spec(&self) -> ToolSpec {
+        let description = "Says which rule files, docs and skills this project has, which of them you were given, and \
+                           why the others were left out.";
+        ToolSpec::new("context_report", description, json!({ "type": "object", "properties": {} })).read_only()
+    }
+
+    async fn call(&self, _: Value, _: &ToolContext) -> Result<ToolResult, Error> {
+        let Self { guide, to } = self.clone();
+        let report = json!(off_runtime(move || ContextReport::of(&guide, &to, Spelling::Flag)).await?).to_string();
+        Ok(text::cut_middle(&report, 30_000).unwrap_or(report).into())
+    }
+}

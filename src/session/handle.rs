@@ -1,0 +1,166 @@
+use std::collections::{HashSet, VecDeque};
+use std::pin::Pin;
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll};
+
+use tokio::sync::{Notify, mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+
+use crate::Error;
+use crate::base::lock;
+use crate::engine::io::Steer;
+use crate::event::{Answer, Decision, Notice};
+
+/// Reaches a session's running turn from any task. It does not keep the session open.
+#[derive(Debug, Clone, Default)]
+pub struct SessionHandle {
+    state: Arc<Mutex<State>>,
+    turn_retired: Arc<Notify>,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    /// The running turn, then the queued ones.
+    turns: VecDeque<TurnControls>,
+    /// The approvals that wait for the caller.
+    awaited: HashSet<String>,
+    stopped_answering: bool,
+}
+
+#[derive(Debug)]
+struct TurnControls {
+    cancel: CancellationToken,
+    sender: mpsc::UnboundedSender<Control>,
+}
+
+#[derive(Debug)]
+pub(super) enum Control {
+    Answer { id: String, answer: Answer },
+    Steer(Steer),
+    Notice(Notice),
+    StopAnswering,
+}
+
+/// Resolves once the engine has taken a steering message, or no longer can.
+#[derive(Debug)]
+#[must_use = "only this says whether the engine took the message"]
+pub struct Steering(oneshot::Receiver<Result<(), Error>>);
+
+impl Future for Steering {
+    type Output = Result<(), Error>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        let too_late = |_| Err(Error::invalid("no turn was running to take the message. Send it as a prompt."));
+        Pin::new(&mut self.0).poll(context).map(|taken| taken.unwrap_or_else(too_late))
+    }
+}
+
+impl Control {
+    pub(super) fn into_notice(self) -> Option<Notice> {
+        if let Self::Notice(notice) = self { Some(notice) } else { None }
+    }
+}
+
+impl SessionHandle {
+    /// Answers an `approval_requested` event. A late or repeated answer is an error that changes nothing.
+    pub fn answer(&self, id: &str, answer: impl Into<Answer>) -> Result<(), Error> {
+        let answer = answer.into();
+        if answer.decision == Decision::Unknown {
+            return Err(Error::invalid("the decision must be allow, allow_session or deny"));
+        }
+        let mut state = lock(&self.state);
+        match state.awaited.take(id) {
+            Some(id) if state.send(Control::Answer { id: id.clone(), answer }).is_ok() => Ok(()),
+            _ => Err(Error::invalid(format!("no approval {id:?} is waiting; it may be resolved already"))),
+        }
+    }
+
+    /// Sends a message into the running turn, and waits until the engine takes it. On an error the engine has not
+    /// seen it, so it can be sent as the next prompt.
+    pub fn steer(&self, text: impl Into<String>) -> Steering {
+        let text = text.into();
+        let checked = match text.trim() {
+            "" => Err(Error::invalid("the message is empty. Say what the agent should do.")),
+            _ => crate::request::check_size(&text),
+        };
+        let (taken, was_taken) = oneshot::channel();
+        match checked {
+            Ok(()) => drop(lock(&self.state).send(Control::Steer(Steer { text, taken }))),
+            Err(error) => drop(taken.send(Err(error))),
+        }
+        Steering(was_taken)
+    }
+
+    /// Cancels the running turn, and says whether there was one. Queued turns go on.
+    pub fn cancel(&self) -> bool {
+        lock(&self.state).turns.front().map(|turn| turn.cancel.cancel()).is_some()
+    }
+
+    /// The ids of the approvals that wait for an answer.
+    pub fn waiting_approvals(&self) -> Vec<String> {
+        lock(&self.state).awaited.iter().cloned().collect()
+    }
+
+    /// Whether a turn is running or queued.
+    pub fn is_busy(&self) -> bool {
+        !lock(&self.state).turns.is_empty()
+    }
+
+    /// Waits until no turn is running or queued. Someone must be reading their events.
+    pub async fn idle(&self) {
+        loop {
+            let retired = self.turn_retired.notified();
+            if !self.is_busy() {
+                return;
+            }
+            retired.await;
+        }
+    }
+
+    /// Says that nobody will answer any more. Approvals that wait, and all later ones, are denied by policy.
+    pub fn stop_answering(&self) {
+        let mut state = lock(&self.state);
+        state.stopped_answering = true;
+        let _ = state.send(Control::StopAnswering);
+    }
+
+    pub(super) fn is_answering(&self) -> bool {
+        !lock(&self.state).stopped_answering
+    }
+
+    pub(super) fn enqueue(&self, cancel: CancellationToken) -> mpsc::UnboundedReceiver<Control> {
+        let (sender, controls) = mpsc::unbounded_channel();
+        lock(&self.state).turns.push_back(TurnControls { cancel, sender });
+        controls
+    }
+
+    /// From here on nothing more reaches the running turn.
+    pub(super) fn retire_turn(&self) {
+        let mut state = lock(&self.state);
+        state.turns.pop_front();
+        state.awaited.clear();
+        self.turn_retired.notify_waiters();
+    }
+
+    pub(super) fn await_answer(&self, id: &str) {
+        lock(&self.state).awaited.insert(id.to_owned());
+    }
+
+    pub(super) fn stop_awaiting(&self, id: &str) {
+        lock(&self.state).awaited.remove(id);
+    }
+
+    /// Gives the notice back if no turn is running.
+    pub(super) fn add_to_turn(&self, notice: Notice) -> Option<Notice> {
+        lock(&self.state).send(Control::Notice(notice)).err()?.into_notice()
+    }
+}
+
+impl State {
+    fn send(&self, control: Control) -> Result<(), Control> {
+        match self.turns.front() {
+            Some(turn) => turn.sender.send(control).map_err(|unsent| unsent.0),
+            None => Err(control),
+        }
+    }
+}

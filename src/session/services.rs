@@ -1,0 +1,76 @@
+//! What a session is given when it opens, and that stays the same until it closes.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::base::redact::Redactor;
+use crate::engine::Profile;
+use crate::engine::roster::Roster;
+use crate::event::Access;
+use crate::guidance::{Guide, own_tools};
+use crate::request::{Prompt, SessionSpec, Spelling};
+use crate::store::SessionStore;
+use crate::tool::Tool;
+use crate::{Error, ErrorKind};
+
+/// The choices of the program that hosts a session, as against those of whoever asked for it.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Hosting {
+    /// If there are any, no change to a file outside them can be approved.
+    pub approvable: Vec<PathBuf>,
+    pub redactor: Arc<Redactor>,
+    pub is_lazy: bool,
+    /// Whether later openings take over the spec's guidance and limits.
+    pub spec_lasts: bool,
+    pub close_idle_engine_after: Option<Duration>,
+    pub spelling: Spelling,
+}
+
+pub(crate) struct Services {
+    pub engines: Arc<Roster>,
+    pub host_tools: Vec<Arc<dyn Tool>>,
+    pub store: SessionStore,
+    pub guide: Arc<Guide>,
+    pub access: Access,
+    pub hosting: Hosting,
+}
+
+impl Services {
+    /// The host's tools, then kinet's own. One of the host's replaces kinet's of the same name.
+    pub(super) fn tools(&self, profile: &Profile) -> Vec<Arc<dyn Tool>> {
+        let mut tools = self.host_tools.clone();
+        if profile.capabilities.host_tools && self.guide.discovers {
+            let mut own = own_tools(&self.guide, profile.recipient(), self.access);
+            own.retain(|own| tools.iter().all(|tool| tool.spec().name != own.spec().name));
+            tools.extend(own);
+        }
+        tools
+    }
+
+    /// Refuses, by its name, an option that `engine` cannot honour.
+    pub(crate) fn check_support(&self, engine: &str, spec: &SessionSpec, prompt: &Prompt) -> Result<(), Error> {
+        let engine = self.engines.get(engine)?;
+        let Profile { title, capabilities: can, .. } = engine.profile();
+        let options = [
+            ("`.model()`", prompt.model.is_some(), can.models),
+            ("`.access()` read-only", self.access == Access::ReadOnly, can.read_only),
+            ("`.image()`", prompt.images().next().is_some(), can.images),
+            ("`.schema()`", prompt.schema.is_some() || spec.schema.is_some(), can.structured_output),
+            ("`.mcp_server()`", spec.mcp_servers.iter().flatten().next().is_some(), can.mcp_servers),
+            ("host tools", !self.host_tools.is_empty(), can.host_tools),
+            ("`.max_steps()`", spec.max_steps.is_some(), can.max_steps),
+            ("`.max_tokens()`", spec.max_tokens.is_some(), can.usage),
+            ("`.max_cost()`", spec.max_cost.is_some(), can.cost),
+        ];
+        options.iter().find(|(_, wanted, possible)| *wanted && !possible).map_or(Ok(()), |(option, ..)| {
+            let message = format!("{title} cannot honour {option}. Leave it out, or use another engine.");
+            Err(Error::new(ErrorKind::Unsupported, message))
+        })
+    }
+
+    /// An error as the caller should see it.
+    pub(crate) fn for_caller(&self, error: Error) -> Error {
+        self.hosting.redactor.error(self.hosting.spelling.error(error))
+    }
+}

@@ -1,0 +1,102 @@
+//! The task that owns a session and does its jobs one by one.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use super::handle::SessionHandle;
+use super::limits::sleep_for;
+use super::link::Link;
+use super::recorder::Outlet;
+use super::state::SessionState;
+use super::turn::{RunningTurn, TurnJob};
+use crate::Error;
+use crate::base::error::Logged;
+use crate::base::off_runtime;
+use crate::event::Notice;
+use crate::request::{Prompt, SessionSpec};
+
+pub(super) enum Job {
+    Turn(Box<TurnJob>),
+    /// The fields that changed, and the whole spec as it now stands.
+    Configure(Box<[SessionSpec; 2]>),
+    Notice(Notice, Outlet),
+    CloseEngine,
+}
+
+pub(super) struct Task {
+    pub handle: SessionHandle,
+    link: Link,
+    /// The warnings about guidance that the last turn gave, which need no repeating.
+    warned: HashSet<String>,
+    // Last, so that the session's lock is held until the engine is gone.
+    pub state: SessionState,
+}
+
+impl Task {
+    /// Stores the session and, unless it is lazy, starts its engine. A new session that cannot start is not kept.
+    pub(super) async fn start(state: SessionState) -> Result<Self, Error> {
+        let mut task = Self { handle: SessionHandle::default(), link: Link::default(), warned: HashSet::new(), state };
+        if let Err(error) = task.get_ready().await {
+            task.state.files.discard_if_new().await;
+            task.state.services.engines.check_again_after(&error, &task.state.record.engine).await;
+            return Err(error);
+        }
+        Ok(task)
+    }
+
+    async fn get_ready(&mut self) -> Result<(), Error> {
+        let Self { state, link, .. } = self;
+        if state.files.is_new {
+            state.save().await?;
+        }
+        if state.services.hosting.is_lazy {
+            return Ok(());
+        }
+        let (engine, guide) = (state.services.engines.get(&state.record.engine)?, state.services.guide.clone());
+        let to = engine.profile().recipient();
+        let held: BTreeSet<_> = state.record.engine_mut(&to.engine).ledger.sources();
+        let briefing = Arc::new(off_runtime(move || guide.brief(&to, &Prompt::default(), &held)).await?);
+        link.0 = Some(link.prepare(state, &*engine, &briefing, None).await?.open);
+        Ok(())
+    }
+
+    pub(super) async fn run(mut self, mut queue: mpsc::UnboundedReceiver<Job>, closing: CancellationToken) {
+        let Self { handle, link, warned, state } = &mut self;
+        loop {
+            let idle_limit = state.services.hosting.close_idle_engine_after.filter(|_| link.0.is_some());
+            // Jobs come first: a turn that was queued before the close still gets its start and its end.
+            let job = tokio::select! {
+                biased;
+                Some(job) = queue.recv() => job,
+                () = closing.cancelled() => break,
+                () = sleep_for(idle_limit) => Job::CloseEngine,
+            };
+            match job {
+                Job::Turn(job) => RunningTurn::new(state, link, handle, *job).run(warned).await,
+                Job::Configure(specs) => configure(state, *specs).await,
+                Job::Notice(notice, outlet) => {
+                    state.recorder.record(None, notice);
+                    // What cannot be written now stays queued, and the next turn reports the failure.
+                    state.recorder.flush().or_log("log a notice");
+                    outlet.finish(&mut state.recorder);
+                }
+                Job::CloseEngine => link.close().await,
+            }
+        }
+        link.close().await;
+        state.recorder.flush().or_log("write a session's last events");
+        // A session that took no turn still keeps the model and the access that it was opened with.
+        state.save().await.or_log("save a session as it closes");
+    }
+}
+
+async fn configure(state: &mut SessionState, [change, whole]: [SessionSpec; 2]) {
+    state.record.store_spec(&change, true);
+    state.record.select(change.engine, change.model);
+    state.services.guide.reconfigure(&whole);
+    state.spec = whole;
+    state.save().await.or_log("save a session's new settings");
+}

@@ -1,0 +1,252 @@
+//! `events.jsonl`: appended by one writer, read by anyone from either end.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rev_lines::RawRevLines;
+use serde::Deserialize;
+
+use crate::Error;
+use crate::base::error::Logged;
+use crate::event::Event;
+
+const KEPT_BYTES: usize = 256 << 10;
+const BLOCK_BYTES: u64 = 16 << 10;
+
+/// The writing end. The file only ever holds whole lines, but for a write that a kill cuts short.
+pub(crate) struct EventLog {
+    reader: LogReader,
+    length: u64,
+    /// Lines that are not written yet. They wait here through a full disk, so that the log never has a gap.
+    unwritten: Vec<u8>,
+    last_line_start: usize,
+}
+
+impl EventLog {
+    /// Opens or creates the log, and drops a last line that was cut short.
+    pub(super) fn open(path: &Path) -> Result<Self, Error> {
+        let open = || {
+            let file = File::options().read(true).append(true).create(true).mode(0o600).open(path)?;
+            let reader = LogReader { file: Arc::new(file), path: path.to_owned() };
+            let length = reader.whole_length()?;
+            if length < reader.file.metadata()?.len() {
+                reader.file.set_len(length)?;
+            }
+            Ok(Self { reader, length, unwritten: Vec::new(), last_line_start: 0 })
+        };
+        open().map_err(|cause| Error::storage("open", path, &cause))
+    }
+
+    /// A log with no name on disk, which is gone when it is dropped.
+    pub(crate) fn anonymous() -> Result<Self, Error> {
+        let folder = std::env::temp_dir();
+        let named =
+            tempfile::NamedTempFile::new_in(&folder).map_err(|cause| Error::storage("write in", &folder, &cause))?;
+        Self::open(named.path())
+    }
+
+    pub(crate) fn reader(&self) -> LogReader {
+        self.reader.clone()
+    }
+
+    pub(crate) fn append(&mut self, event: &Event) {
+        self.last_line_start = self.unwritten.len();
+        event.write_line(&mut self.unwritten);
+    }
+
+    /// Undoes the last `append`, after a flush that failed.
+    pub(crate) fn take_back_last(&mut self) {
+        self.unwritten.truncate(self.last_line_start);
+    }
+
+    pub(crate) fn flush(&mut self) -> Result<(), Error> {
+        let mut file = &*self.reader.file;
+        if let Err(cause) = file.write_all(&self.unwritten) {
+            file.set_len(self.length).or_log("cut a torn line off the log");
+            return Err(Error::storage("write", &self.reader.path, &cause));
+        }
+        self.length += self.unwritten.len() as u64;
+        self.unwritten.clear();
+        // One long line must not cost the session that much memory for good.
+        self.unwritten.shrink_to(KEPT_BYTES);
+        Ok(())
+    }
+}
+
+/// The reading end. A line that is damaged is passed over.
+#[derive(Debug, Clone)]
+pub(crate) struct LogReader {
+    file: Arc<File>,
+    path: PathBuf,
+}
+
+impl LogReader {
+    pub(super) fn open(path: &Path) -> Result<Self, Error> {
+        let file = File::open(path).map_err(|cause| Error::storage("read", path, &cause))?;
+        Ok(Self { file: Arc::new(file), path: path.to_owned() })
+    }
+
+    /// The events, newest first.
+    pub(crate) fn backwards(&self) -> impl Iterator<Item = Result<Event, Error>> + '_ {
+        let lines = self.whole_length().map(|length| self.lines_before(length));
+        let (lines, failure) = lines.map_or_else(|cause| (None, Some(Err(cause))), |lines| (Some(lines), None));
+        failure.into_iter().chain(lines.into_iter().flatten()).filter_map(|line| match line {
+            Ok(line) => serde_json::from_slice(&line).ok().map(Ok),
+            Err(cause) => Some(Err(self.error(&cause))),
+        })
+    }
+
+    /// The number of the last turn that began, or 0.
+    pub(super) fn last_turn(&self) -> Result<u32, Error> {
+        Ok(self.backwards().find_map(|event| event.map(|event| event.turn).transpose()).transpose()?.unwrap_or(0))
+    }
+
+    /// The events from `from_seq` on. The start is found by bisection, since numbers only rise.
+    pub(super) fn forwards(self, from_seq: u64) -> Result<StoredEvents, Error> {
+        let find_start = || {
+            let (mut low, mut high) = (0, self.file.metadata()?.len());
+            while from_seq > 1 && high - low > BLOCK_BYTES {
+                let middle = low + (high - low) / 2;
+                let mut lines = self.lines_from(middle);
+                let line_start = middle + lines.skip_until(b'\n')? as u64;
+                let mut line = Vec::new();
+                lines.read_until(b'\n', &mut line)?;
+                match serde_json::from_slice::<Numbered>(&line) {
+                    Ok(event) if event.seq <= from_seq && line_start < high => low = line_start,
+                    _ => high = middle,
+                }
+            }
+            Ok(low)
+        };
+        let start = find_start().map_err(|cause| self.error(&cause))?;
+        Ok(StoredEvents { lines: self.lines_from(start), line_start: start, from_seq, log: self })
+    }
+
+    fn lines_from(&self, offset: u64) -> BufReader<FileCursor> {
+        BufReader::new(FileCursor { file: self.file.clone(), offset, end: 0 })
+    }
+
+    fn lines_before(&self, end: u64) -> RawRevLines<FileCursor> {
+        RawRevLines::with_capacity(BLOCK_BYTES as usize, FileCursor { file: self.file.clone(), offset: 0, end })
+    }
+
+    /// The length without a last line that a kill has torn.
+    fn whole_length(&self) -> io::Result<u64> {
+        let (length, mut last) = (self.file.metadata()?.len(), [0]);
+        self.file.read_at(&mut last, length.saturating_sub(1))?;
+        let torn = if last == *b"\n" { None } else { self.lines_before(length).next().transpose()? };
+        Ok(length - torn.map_or(0, |line| line.len() as u64))
+    }
+
+    fn error(&self, cause: &io::Error) -> Error {
+        Error::storage("read", &self.path, cause)
+    }
+}
+
+#[derive(Deserialize)]
+struct Numbered {
+    seq: u64,
+}
+
+/// A stored session's events, in order. After it has given `None` it can be read again, for the events logged since.
+#[derive(Debug)]
+pub struct StoredEvents {
+    log: LogReader,
+    lines: BufReader<FileCursor>,
+    line_start: u64,
+    from_seq: u64,
+}
+
+impl StoredEvents {
+    /// The next event's `seq` and its line of JSON as stored, which keeps fields from a later version.
+    pub fn next_line(&mut self) -> Option<Result<(u64, String), Error>> {
+        loop {
+            let mut line = Vec::new();
+            if let Err(cause) = self.lines.read_until(b'\n', &mut line) {
+                return Some(Err(self.log.error(&cause)));
+            }
+            if line.pop() != Some(b'\n') {
+                // The writer is in the middle of this line, or died there.
+                self.lines = self.log.lines_from(self.line_start);
+                return None;
+            }
+            self.line_start += line.len() as u64 + 1;
+            if let Ok(line) = String::from_utf8(line)
+                && let Ok(Numbered { seq }) = serde_json::from_str(&line)
+                && seq >= self.from_seq
+            {
+                return Some(Ok((seq, line)));
+            }
+        }
+    }
+}
+
+impl Iterator for StoredEvents {
+    type Item = Result<Event, Error>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let parse = |(_, line): (u64, String)| serde_json::from_str(&line).ok();
+        std::iter::from_fn(|| self.next_line()).find_map(|line| line.map(parse).transpose())
+    }
+}
+
+/// Reads without moving the file's own position, which the writer shares.
+#[derive(Debug)]
+struct FileCursor {
+    file: Arc<File>,
+    offset: u64,
+    /// Where a seek from the end starts, since the file may grow meanwhile.
+    end: u64,
+}
+
+impl Read for FileCursor {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.file.read_at(buffer, self.offset)?;
+        self.offset += length as u64;
+        Ok(length)
+    }
+}
+
+impl Seek for FileCursor {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.offset = match to {
+            SeekFrom::Start(offset) => offset,
+            SeekFrom::End(step) => self.end.saturating_add_signed(step),
+            SeekFrom::Current(step) => self.offset.saturating_add_signed(step),
+        };
+        Ok(self.offset)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::event::Notice;
+
+    fn seqs(events: impl Iterator<Item = Result<Event, Error>>) -> Vec<u64> {
+        events.map(|event| event.unwrap().seq.unwrap()).collect()
+    }
+
+    #[test]
+    fn a_log_with_long_lines_and_a_torn_end_reads_from_any_seq_and_backwards() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("events.jsonl");
+        let mut log = EventLog::open(&path).unwrap();
+        for seq in 1..=200 {
+            let body = Notice::info("test", "x".repeat(if seq % 40 == 0 { 50_000 } else { 300 })).into();
+            log.append(&Event { body, seq: Some(seq), session: "s".into(), turn: None, time: 0, agent: None });
+        }
+        log.flush().unwrap();
+        (&*log.reader.file).write_all(br#"{"type":"notice","seq":201"#).unwrap();
+
+        assert_eq!(seqs(log.reader().backwards()), (1..=200).rev().collect::<Vec<_>>());
+        for from in [0, 1, 2, 39, 40, 41, 120, 200, 201, 999] {
+            assert_eq!(seqs(log.reader().forwards(from).unwrap()), (from.max(1)..=200).collect::<Vec<_>>());
+        }
+        assert_eq!(EventLog::open(&path).unwrap().length, log.length);
+        assert_eq!(std::fs::metadata(&path).unwrap().len(), log.length);
+    }
+}

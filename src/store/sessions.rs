@@ -1,0 +1,288 @@
+//! Finding, making, locking and removing sessions.
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use serde::Serialize;
+
+use super::log::{EventLog, LogReader, StoredEvents};
+use super::record::{FromLaterKinet, SessionRecord};
+use crate::base::error::Logged;
+use crate::base::files::{self, Readers};
+use crate::base::off_runtime;
+use crate::base::redact::Redactor;
+use crate::event::{Access, AgentEvent};
+use crate::workspace::Project;
+use crate::{Error, ErrorKind};
+
+const RECORD_FILE: &str = "session.json";
+const LOG_FILE: &str = "events.jsonl";
+
+/// A stored session, as a picker shows it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "serve", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct SessionInfo {
+    /// The id that resumes it.
+    pub id: String,
+    /// The start of its first prompt.
+    pub title: String,
+    /// The engine that it last used.
+    pub engine: String,
+    /// Its working directory.
+    pub cwd: PathBuf,
+    /// What its agent may do.
+    pub access: Access,
+    /// How many turns it has begun.
+    pub turns: u32,
+    /// Whether its last turn has no end yet: it is running, or its process died and nobody has opened it since.
+    pub in_turn: bool,
+    /// The `seq` of its last event, or 0.
+    pub last_seq: u64,
+    /// When it was made, in Unix milliseconds.
+    pub created: u64,
+    /// The time of its last event, in Unix milliseconds.
+    pub updated: u64,
+    /// The session that it was forked from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forked_from: Option<String>,
+}
+
+/// Every method blocks.
+#[derive(Debug, Clone)]
+pub(crate) struct SessionStore {
+    folder: PathBuf,
+}
+
+/// A session whose one writer is this process.
+pub(crate) struct OpenSession {
+    pub record: SessionRecord,
+    pub log: EventLog,
+    pub files: SessionFiles,
+}
+
+/// An open session's folder and lock. An ephemeral session has neither.
+#[derive(Default)]
+pub(crate) struct SessionFiles {
+    place: Option<(PathBuf, File)>,
+    pub is_new: bool,
+    /// What `session.json` holds, so that a record that has not changed costs no write.
+    written: Vec<u8>,
+}
+
+impl SessionStore {
+    pub(crate) fn new(home: &Path) -> Self {
+        Self { folder: home.join("sessions") }
+    }
+
+    pub(crate) fn create(&self, record: SessionRecord, ephemeral: bool) -> Result<OpenSession, Error> {
+        if ephemeral {
+            return Ok(OpenSession { record, log: EventLog::anonymous()?, files: SessionFiles::default() });
+        }
+        let folder = self.folder.join(&record.id);
+        files::create_private_dir(&self.folder)?;
+        fs::DirBuilder::new().mode(0o700).create(&folder).map_err(|cause| match cause.kind() {
+            io::ErrorKind::AlreadyExists => {
+                Error::new(ErrorKind::Conflict, format!("there is a session {} already. Resume it.", record.id))
+            }
+            _ => Error::storage("create", &folder, &cause),
+        })?;
+        let created = self.lock(&record.id).and_then(|mut files| {
+            files.is_new = true;
+            let log = EventLog::open(&folder.join(LOG_FILE))?;
+            Ok(OpenSession { record, log, files })
+        });
+        created.inspect_err(|_| {
+            fs::remove_dir_all(&folder).or_log("remove a session that was not made");
+        })
+    }
+
+    pub(crate) fn open(&self, id: &str) -> Result<OpenSession, Error> {
+        let files = self.lock(id)?;
+        Ok(OpenSession { record: self.record(id)?, log: EventLog::open(&self.log_path(id))?, files })
+    }
+
+    /// A new session that knows what `parent` did. Only `engine` takes over its own conversation; any other would find
+    /// that the parent had moved on by the time it is used, and gets a handoff instead.
+    pub(crate) fn fork(&self, parent: SessionRecord, engine: &str, ephemeral: bool) -> Result<OpenSession, Error> {
+        let engine_folder = self.folder.join(&parent.id).join(engine);
+        let reader = LogReader::open(&self.log_path(&parent.id))?;
+        let session = self.create(parent.into_fork(&reader, engine)?, ephemeral)?;
+        if let Some(copy) = session.files.engine_folder(engine).filter(|_| engine_folder.is_dir()) {
+            copy_folder(&engine_folder, &copy).map_err(|cause| Error::storage("copy", &engine_folder, &cause))?;
+        }
+        Ok(session)
+    }
+
+    /// The turns in a session's own log, or `None` if it is gone.
+    pub(crate) fn turns(&self, id: &str) -> Option<u32> {
+        LogReader::open(&self.log_path(id)).and_then(|log| log.last_turn()).ok()
+    }
+
+    /// The whole id of the one session whose id starts with `start`.
+    pub(crate) fn resolve(&self, start: &str) -> Result<String, Error> {
+        let is_id = !start.is_empty() && start.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+        if is_id && self.folder.join(start).join(RECORD_FILE).exists() {
+            return Ok(start.to_owned());
+        }
+        let mut matching = self.ids_by_last_use()?.into_iter().filter(|id| is_id && id.starts_with(start));
+        let problem = match (matching.next(), matching.next()) {
+            (Some(id), None) => return Ok(id),
+            (Some(_), Some(_)) => format!("several sessions start with {start:?}"),
+            (None, _) => format!("there is no session {start:?}"),
+        };
+        Err(Error::new(ErrorKind::SessionNotFound, format!("{problem}. `kinet sessions list` shows their ids.")))
+    }
+
+    pub(crate) fn record(&self, id: &str) -> Result<SessionRecord, Error> {
+        let path = self.folder.join(id).join(RECORD_FILE);
+        let bytes = fs::read(&path).map_err(|cause| Error::storage("read", &path, &cause))?;
+        SessionRecord::parse(&bytes, id, &path)
+    }
+
+    /// `None` if the record is damaged. One from a later kinet is still an error, since it may be perfectly sound.
+    fn record_if_sound(&self, id: &str) -> Result<Option<SessionRecord>, Error> {
+        match self.record(id) {
+            Err(error) if std::error::Error::source(&error).is_some_and(|cause| cause.is::<FromLaterKinet>()) => {
+                Err(error)
+            }
+            read => Ok(read.or_log("read a session")),
+        }
+    }
+
+    /// The latest session of this folder, or else of this repository, that has taken a prompt.
+    pub(crate) fn latest(&self, project: &Project) -> Result<SessionRecord, Error> {
+        let used = |id: &String| fs::metadata(self.log_path(id)).is_ok_and(|log| log.len() > 0);
+        let mut in_repository = None;
+        for id in self.ids_by_last_use()?.into_iter().filter(used) {
+            let Some(record) = self.record_if_sound(&id)? else { continue };
+            let Some(cwd) = record.cwd_in(project) else { continue };
+            if cwd == project.cwd {
+                return Ok(record);
+            }
+            if in_repository.is_none() {
+                in_repository = Some(record);
+            }
+        }
+        in_repository.ok_or_else(|| {
+            let message =
+                format!("{} has no session to continue. Leave out `.resume_latest()`.", project.cwd.display());
+            Error::new(ErrorKind::SessionNotFound, message)
+        })
+    }
+
+    /// One damaged session does not hide the others.
+    pub(crate) fn list(&self) -> Result<Vec<SessionInfo>, Error> {
+        Ok(self.ids_by_last_use()?.iter().filter_map(|id| self.info(id).or_log("list a session")).collect())
+    }
+
+    pub(crate) fn info(&self, id: &str) -> Result<SessionInfo, Error> {
+        let record = self.record(id)?;
+        let log = LogReader::open(&self.log_path(id))?;
+        let last = log.backwards().next().transpose()?;
+        Ok(SessionInfo {
+            in_turn: last
+                .as_ref()
+                .is_some_and(|last| last.turn.is_some() && !matches!(last.body, AgentEvent::TurnEnded(_))),
+            last_seq: last.as_ref().and_then(|last| last.seq).unwrap_or(0),
+            turns: log.last_turn()?,
+            updated: last.map_or(record.created, |event| event.time),
+            forked_from: record.parent.map(|parent| parent.id),
+            id: record.id,
+            title: record.title,
+            engine: record.engine,
+            cwd: record.cwd,
+            access: record.access,
+            created: record.created,
+        })
+    }
+
+    pub(crate) fn events(&self, id: &str, from_seq: u64) -> Result<StoredEvents, Error> {
+        LogReader::open(&self.log_path(id))?.forwards(from_seq)
+    }
+
+    pub(crate) fn remove(&self, id: &str) -> Result<(), Error> {
+        let _lock = self.lock(id)?;
+        self.record_if_sound(id)?;
+        let folder = self.folder.join(id);
+        fs::remove_dir_all(&folder).map_err(|cause| Error::storage("remove", &folder, &cause))
+    }
+
+    fn log_path(&self, id: &str) -> PathBuf {
+        self.folder.join(id).join(LOG_FILE)
+    }
+
+    fn ids_by_last_use(&self) -> Result<Vec<String>, Error> {
+        let entries = match fs::read_dir(&self.folder) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+            entries => entries.map_err(|cause| Error::storage("list", &self.folder, &cause))?,
+        };
+        let last_use = |id: String| Some((fs::metadata(self.log_path(&id)).ok()?.modified().ok()?, id));
+        let mut ids: Vec<(SystemTime, String)> =
+            entries.flatten().filter_map(|entry| last_use(entry.file_name().into_string().ok()?)).collect();
+        ids.sort_unstable_by(|a, b| b.cmp(a));
+        Ok(ids.into_iter().map(|(_, id)| id).collect())
+    }
+
+    /// The system drops the lock when its holder dies, so it never goes stale.
+    fn lock(&self, id: &str) -> Result<SessionFiles, Error> {
+        let folder = self.folder.join(id);
+        let file = File::open(&folder).map_err(|cause| Error::storage("open", &folder, &cause))?;
+        // A child that the last holder was starting shares the lock for an instant.
+        for _ in 0..10 {
+            match file.try_lock() {
+                Ok(()) => return Ok(SessionFiles { place: Some((folder, file)), is_new: false, written: Vec::new() }),
+                Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(5)),
+                Err(TryLockError::Error(cause)) => return Err(Error::storage("lock", &folder, &cause)),
+            }
+        }
+        let message = format!("session {id} is open elsewhere. Close it there, or branch off it with `.fork()`.");
+        Err(Error::new(ErrorKind::SessionBusy, message))
+    }
+}
+
+impl SessionFiles {
+    pub(crate) async fn save(&mut self, record: &SessionRecord, redactor: &Redactor) -> Result<(), Error> {
+        let Some((folder, _)) = &self.place else { return Ok(()) };
+        let path = folder.join(RECORD_FILE);
+        let bytes = record.to_bytes(redactor).map_err(|cause| Error::storage("write", &path, &cause.into()))?;
+        if bytes != self.written {
+            self.written = off_runtime(move || files::replace(&path, &bytes, Readers::Owner).map(|()| bytes)).await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn engine_folder(&self, engine: &str) -> Option<PathBuf> {
+        self.place.as_ref().map(|(folder, _)| folder.join(engine))
+    }
+
+    pub(crate) async fn discard_if_new(&self) {
+        if let Some((folder, _)) = self.place.as_ref().filter(|_| self.is_new) {
+            tokio::fs::remove_dir_all(folder).await.or_log("remove a session that did not start");
+        }
+    }
+}
+
+impl Drop for SessionFiles {
+    fn drop(&mut self) {
+        if let Some((_, lock)) = &self.place {
+            lock.unlock().or_log("unlock a session");
+        }
+    }
+}
+
+fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
+    fs::create_dir(to)?;
+    fs::set_permissions(to, fs::metadata(from)?.permissions())?;
+    for entry in fs::read_dir(from)? {
+        let entry = entry?;
+        match entry.file_type()?.is_dir() {
+            true => copy_folder(&entry.path(), &to.join(entry.file_name()))?,
+            false => drop(fs::copy(entry.path(), to.join(entry.file_name()))?),
+        }
+    }
+    Ok(())
+}
