@@ -23,7 +23,7 @@ fn anchors(page: &str) -> Vec<String> {
 #[test]
 fn every_link_in_the_docs_leads_somewhere() {
     let mut broken = Vec::new();
-    for (path, page) in ["README.md", "AGENTS.md", "docs", "examples"].into_iter().flat_map(pages) {
+    for (path, page) in ["README.md", "AGENTS.md", "CHANGELOG.md", "docs", "examples"].into_iter().flat_map(pages) {
         for event in Parser::new(&page) {
             let Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) = event else { continue };
             let (file, anchor) = dest_url.split_once('#').unwrap_or((&dest_url, ""));

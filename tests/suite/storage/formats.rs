@@ -1,9 +1,8 @@
 //! What a released kinet stored still works. The samples in fixtures/formats/ never change.
 
-mod samples;
+pub mod samples;
 
 use std::fs;
-use std::path::Path;
 
 use anyhow::{Context, Result};
 use kinet::blocks::PieceStatus;
@@ -15,21 +14,48 @@ use serde_json::Value;
 
 use self::samples::{FORK, SESSION};
 use crate::support::observe::{copies, notice_codes, pick, status_of};
-use crate::support::{KINET, ending, run_turn};
+use crate::support::{KINET, ending, in_repository, run_turn};
+
+/// Makes a test of each case for the samples of each version.
+macro_rules! on_each_version {
+    ($($case:ident),+ $(,)?) => {$(
+        mod $case {
+            #[tokio::test]
+            async fn v1() -> anyhow::Result<()> {
+                super::$case("v1").await
+            }
+
+            #[tokio::test]
+            async fn v2() -> anyhow::Result<()> {
+                super::$case("v2").await
+            }
+        }
+    )+};
+}
+
+on_each_version!(
+    a_session_is_read_and_direct_goes_on_from_its_compacted_history,
+    a_fork_outlives_its_parent,
+    each_cli_is_asked_for_the_conversation_that_it_had,
+    trust_still_holds,
+    the_index_keeps_its_notes_from_either_copy,
+    memories_their_earlier_versions_and_a_proposal_are_used,
+    items_are_read_and_a_sync_record_tells_what_to_drop,
+    config_a_manifest_and_a_scenario_run_a_turn
+);
 
 /// A rig whose home and project are those of the samples.
-async fn restored() -> Result<(Rig, Runner)> {
+async fn restored(version: &str) -> Result<(Rig, Runner)> {
     let rig = Rig::new(Target::DirectAnthropic, Scenario::new()).await?;
     // With a window, the model reports the true size of a request.
     rig.model().set_window(1_000_000);
-    samples::restore(&Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/formats/v1"), &rig)?;
+    samples::restore(&in_repository("fixtures/formats").join(version), &rig)?;
     let runner = rig.builder().build()?;
     Ok((rig, runner))
 }
 
-#[tokio::test]
-async fn a_session_is_read_and_direct_goes_on_from_its_compacted_history() -> Result<()> {
-    let (rig, runner) = restored().await?;
+async fn a_session_is_read_and_direct_goes_on_from_its_compacted_history(version: &str) -> Result<()> {
+    let (rig, runner) = restored(version).await?;
     let before: Vec<Event> = runner.events(SESSION, 1)?.collect::<Result<_, _>>()?;
     assert_eq!(check_grammar(&before), Ok(()));
     assert!(before.iter().all(|event| event.body != kinet::AgentEvent::Unknown));
@@ -46,9 +72,8 @@ async fn a_session_is_read_and_direct_goes_on_from_its_compacted_history() -> Re
     Ok(())
 }
 
-#[tokio::test]
-async fn a_fork_outlives_its_parent() -> Result<()> {
-    let (rig, runner) = restored().await?;
+async fn a_fork_outlives_its_parent(version: &str) -> Result<()> {
+    let (rig, runner) = restored(version).await?;
     runner.remove_session(SESSION)?;
     assert_eq!(runner.session_info(FORK)?.forked_from.as_deref(), Some(SESSION));
     let session = runner.session("direct").resume(FORK).open().await?;
@@ -58,10 +83,9 @@ async fn a_fork_outlives_its_parent() -> Result<()> {
 }
 
 /// The CLI's own transcript is not kinet's to keep, so here the conversation is then rebuilt from the log.
-#[tokio::test]
-async fn each_cli_is_asked_for_the_conversation_that_it_had() -> Result<()> {
+async fn each_cli_is_asked_for_the_conversation_that_it_had(version: &str) -> Result<()> {
     for cli in [Cli::Claude, Cli::Codex] {
-        let (rig, runner) = restored().await?;
+        let (rig, runner) = restored(version).await?;
         let stored: Vec<Event> = runner.events(SESSION, 1)?.collect::<Result<_, _>>()?;
         let mut turns = pick!(stored, TurnStarted).into_iter().zip(pick!(stored, EngineReady));
         let (_, ready) = turns.find(|(started, _)| started.engine == cli.name()).context("a turn on it")?;
@@ -79,9 +103,8 @@ async fn each_cli_is_asked_for_the_conversation_that_it_had() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
-async fn trust_still_holds() -> Result<()> {
-    let (rig, runner) = restored().await?;
+async fn trust_still_holds(version: &str) -> Result<()> {
+    let (rig, runner) = restored(version).await?;
     let is_untrusted = || -> Result<bool> {
         let report = runner.session("claude").cwd(rig.project()).context_report()?;
         Ok(report.pieces.iter().any(|piece| piece.source == "CLAUDE.md" && piece.status != PieceStatus::Native))
@@ -92,10 +115,9 @@ async fn trust_still_holds() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
-async fn the_index_keeps_its_notes_from_either_copy() -> Result<()> {
+async fn the_index_keeps_its_notes_from_either_copy(version: &str) -> Result<()> {
     for lost in ["project/.kinet/index.md", "home/.kinet/index-notes"] {
-        let (rig, runner) = restored().await?;
+        let (rig, runner) = restored(version).await?;
         fs::rename(rig.home().with_file_name(lost), rig.home().join("lost"))?;
         let markdown = runner.index(rig.project()).build()?.markdown;
         assert!(markdown.contains(samples::NOTE) && markdown.contains("total_cents"), "without {lost}: {markdown}");
@@ -103,9 +125,8 @@ async fn the_index_keeps_its_notes_from_either_copy() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
-async fn memories_their_earlier_versions_and_a_proposal_are_used() -> Result<()> {
-    let (rig, runner) = restored().await?;
+async fn memories_their_earlier_versions_and_a_proposal_are_used(version: &str) -> Result<()> {
+    let (rig, runner) = restored(version).await?;
     let store = runner.memory(rig.project())?;
     assert_eq!(store.search("tests")?[0].text, "Run the tests with just test.");
     assert!(store.earlier_versions(&MemoryName::new("commits"))?[0].contains("I like long commit messages."));
@@ -119,9 +140,8 @@ async fn memories_their_earlier_versions_and_a_proposal_are_used() -> Result<()>
     Ok(())
 }
 
-#[tokio::test]
-async fn items_are_read_and_a_sync_record_tells_what_to_drop() -> Result<()> {
-    let (rig, runner) = restored().await?;
+async fn items_are_read_and_a_sync_record_tells_what_to_drop(version: &str) -> Result<()> {
+    let (rig, runner) = restored(version).await?;
     let store = runner.memory(rig.project())?;
     assert_eq!(store.artifact("deploys", "steps.md")?.trim(), "First tag the release.");
     let template = samples::template(&rig, "2.0.0", "new.md")?;
@@ -137,9 +157,8 @@ async fn items_are_read_and_a_sync_record_tells_what_to_drop() -> Result<()> {
     Ok(())
 }
 
-#[tokio::test]
-async fn config_a_manifest_and_a_scenario_run_a_turn() -> Result<()> {
-    let (rig, runner) = restored().await?;
+async fn config_a_manifest_and_a_scenario_run_a_turn(version: &str) -> Result<()> {
+    let (rig, runner) = restored(version).await?;
     let session = runner.default_session().cwd(rig.project()).open().await?;
     let events = run_turn(&session, "Hello").await;
     assert_eq!(pick!(events, TurnStarted)[0].engine, "parrot");

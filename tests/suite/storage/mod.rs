@@ -2,3 +2,4 @@
 
 mod formats;
 mod sessions;
+mod upgrade;

@@ -14,8 +14,6 @@ use super::steps::{Condition, ENGINES, Fate, RULES, SOURCES, Step, Turn};
 use crate::support::ending;
 use crate::support::observe::{error_kind, pick, read_until};
 
-/// A prompt with this word is refused by a hook.
-pub const REFUSED_WORD: &str = "FORBIDDEN";
 /// In a memory that never changes, and that comes after the others.
 pub const LAST_MEMORY: &str = "ZZZ";
 const SUBJECTS: [&str; SOURCES] = ["a.zero", "a.one", "a.two", "kumquat", "persimmon", "tamarind"];
@@ -25,10 +23,10 @@ const MEMORY_CHARS: usize = 900;
 pub trait Engines {
     fn project(&self) -> &Path;
     fn session(&self) -> SessionBuilder;
-    /// Gives the prompt the engine of this number.
-    fn choose(&self, engine: usize, prompt: Prompt) -> (Prompt, Channel);
+    /// Fits the prompt to the turn, and to the engine of this number.
+    fn choose(&self, engine: usize, turn: &Turn, prompt: Prompt) -> (Prompt, Channel);
     /// Arranges for the next turn to go this way.
-    fn expect(&self, engine: usize, turn: &Turn);
+    fn expect(&self, turn: &Turn);
     /// The main agent's requests since the last call.
     fn requests(&self) -> Vec<Request>;
 }
@@ -149,11 +147,10 @@ impl Truth {
         self.tally.turns += 1;
         let name = format!("PROMPT{}END", self.tally.turns);
         let subjects = turn.about.iter().map(|source| SUBJECTS[*source]);
-        let words =
-            [name.as_str()].into_iter().chain(subjects).chain((turn.fate == Fate::IsRejected).then_some(REFUSED_WORD));
-        let (prompt, channel) = engines.choose(engine, Prompt::new(words.collect::<Vec<_>>().join(" ")));
+        let words = [name.as_str()].into_iter().chain(subjects);
+        let (prompt, channel) = engines.choose(engine, turn, Prompt::new(words.collect::<Vec<_>>().join(" ")));
         if turn.fate != Fate::IsCancelledInTheQueue {
-            engines.expect(engine, turn);
+            engines.expect(turn);
         }
         let (mut stream, mut events) = (session.turn(prompt), Vec::new());
         if turn.fate == Fate::IsCancelledHalfway {

@@ -8,11 +8,13 @@ use kinet::blocks::Channel;
 use kinet::testing::{Call, Cli, Purpose, Reply, Rig, Scenario, Step, Target};
 use kinet::{Access, Prompt, Runner, SessionBuilder};
 
-use super::play::{Engines, LAST_MEMORY, REFUSED_WORD};
+use super::play::{Engines, LAST_MEMORY};
 use super::reading::Request;
 use super::steps::{Fate, Moment, Turn};
 use crate::support::{hooks, with_clis};
 
+/// The CLIs have a hook that refuses a prompt with this word.
+const REFUSED_WORD: &str = " FORBIDDEN";
 const ENGINES: [(&str, Channel); 3] =
     [("direct", Channel::RebuiltEachRequest), ("claude", Channel::FixedAtLaunch), ("codex", Channel::AppendOnly)];
 
@@ -64,13 +66,16 @@ impl Engines for RealEngines {
         self.runner.session("direct").cwd(self.rig.project()).access(Access::Full)
     }
 
-    fn choose(&self, engine: usize, prompt: Prompt) -> (Prompt, Channel) {
+    fn choose(&self, engine: usize, turn: &Turn, mut prompt: Prompt) -> (Prompt, Channel) {
         let (name, channel) = ENGINES[engine % self.count];
         self.is_direct.set(name == "direct");
+        if turn.fate == Fate::IsRejected && name != "direct" {
+            prompt.text += REFUSED_WORD;
+        }
         (prompt.engine(name), channel)
     }
 
-    fn expect(&self, _: usize, turn: &Turn) {
+    fn expect(&self, turn: &Turn) {
         let file = turn.touches.map_or("missing", |rule| ["a.zero", "a.one", "a.two"][rule]);
         let (tool, done) = (Step::Call(Call::shell(format!("cat {file}"))), Step::Text("Done.".into()));
         let [plain_tool, plain_done] = [&tool, &done].map(|step| Reply::new([step.clone()]));

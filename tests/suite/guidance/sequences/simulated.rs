@@ -54,11 +54,11 @@ impl Engines for Simulation {
         self.runner.session(format!("{:?}", CHANNELS[0])).cwd(&self.project)
     }
 
-    fn choose(&self, engine: usize, prompt: Prompt) -> (Prompt, Channel) {
+    fn choose(&self, engine: usize, _: &Turn, prompt: Prompt) -> (Prompt, Channel) {
         (prompt.engine(format!("{:?}", CHANNELS[engine])), CHANNELS[engine])
     }
 
-    fn expect(&self, _: usize, turn: &Turn) {
+    fn expect(&self, turn: &Turn) {
         self.shared.lock().unwrap().turn = turn.clone();
     }
 

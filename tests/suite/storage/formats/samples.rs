@@ -1,7 +1,9 @@
 //! Making the samples with the real code, and moving them between a rig and `/sample`, where they claim to lie.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
 
 use anyhow::{Context, Result, ensure};
 use kinet::memory::{ItemDraft, Kind, MemoryDraft, Shelf};
@@ -129,8 +131,15 @@ fn base(rig: &Rig) -> Result<&Path> {
 }
 
 /// What stored files hold, or are named by, that depends on where they lie. These recipes are part of the format.
-fn marks_of(base: &Path) -> [String; 4] {
+fn marks_of(base: &Path) -> [String; 6] {
     let hash = |text: &str| Sha256::digest(text)[..16].iter().map(|byte| format!("{byte:02x}")).collect::<String>();
+    let identity = fs::metadata(base.join("project")).and_then(|folder| {
+        Ok(format!(
+            "{:x}-{:x}",
+            folder.ino(),
+            folder.created()?.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos()
+        ))
+    });
     let base = base.display();
     let trusted = format!("{base}/project/.mcp.json");
     [
@@ -138,14 +147,20 @@ fn marks_of(base: &Path) -> [String; 4] {
         hash(&format!("{base}/project")),
         hash(&trusted),
         hash(&format!("{trusted:?} {}", hash(MCP_JSON))),
+        identity.unwrap_or_else(|_| "inode-and-birth".to_owned()),
+        // Claude Code's name for the project.
+        format!("{base}/project").replace(|c: char| !c.is_ascii_alphanumeric(), "-"),
     ]
 }
 
 /// The samples under `folder`, by path from it. Locks are left out, and so is what would hide a sample from git.
 pub fn files(folder: &Path) -> Result<Vec<(String, String)>> {
     let mut found = Vec::new();
-    for top in ["home/.kinet", "project"] {
-        let mut walk = ignore::WalkBuilder::new(folder.join(top));
+    for top in ["home/.kinet", "home/.claude/projects", "home/.codex/sessions", "project"].map(|top| folder.join(top)) {
+        if !top.exists() {
+            continue;
+        }
+        let mut walk = ignore::WalkBuilder::new(top);
         walk.standard_filters(false).filter_entry(|entry| {
             let name = entry.file_name().to_string_lossy();
             !name.starts_with(".git") && !name.ends_with("lock") && name != "locks"
