@@ -20,14 +20,20 @@ pub struct HostTool {
 }
 
 /// Why a call gave no result, in words for the model.
-pub(crate) enum CallFailure {
-    Failed(String),
-    Denied(String),
+pub(crate) struct CallFailure {
+    pub status: ToolStatus,
+    pub message: String,
+}
+
+impl CallFailure {
+    pub(crate) fn denied(why: &str) -> Self {
+        Self { status: ToolStatus::Denied, message: format!("The call was denied and did not run. {why}") }
+    }
 }
 
 impl From<String> for CallFailure {
     fn from(message: String) -> Self {
-        Self::Failed(message)
+        Self { status: ToolStatus::Failed, message }
     }
 }
 
@@ -35,11 +41,8 @@ impl HostTool {
     /// Each of the tools in `setup`.
     pub fn all(setup: &Setup) -> Vec<Self> {
         let context = ToolContext { cwd: setup.cwd.clone(), access: setup.access };
-        setup
-            .tools
-            .iter()
-            .map(|tool| Self { spec: tool.spec(), tool: tool.clone(), context: context.clone() })
-            .collect()
+        let bind = |tool: &Arc<dyn Tool>| Self { spec: tool.spec(), tool: tool.clone(), context: context.clone() };
+        setup.tools.iter().map(bind).collect()
     }
 
     /// The one called `name`.
@@ -55,12 +58,11 @@ impl HostTool {
     /// Runs a call that a CLI asked for, and reports its end, of which the CLI would tell less. The runner keeps the
     /// first start and the first end of a call. The error is in words for the model.
     pub(crate) async fn call_and_report(self, id: String, input: Value, io: TurnIo) -> Result<ToolResult, String> {
-        let started = self.started(id, input.clone());
+        let started = self.started(id, input);
         io.emit(started.clone()).await;
-        let (status, result) = match self.call(input, &started, &io).await {
+        let (status, result) = match self.call(&started, &io).await {
             Ok(result) => (ToolStatus::Ok, result),
-            Err(CallFailure::Failed(message)) => (ToolStatus::Failed, message.into()),
-            Err(CallFailure::Denied(message)) => (ToolStatus::Denied, message.into()),
+            Err(CallFailure { status, message }) => (status, message.into()),
         };
         let (output, changes) = (Some(result.text.clone()), result.changes.clone());
         io.emit(ToolCompleted { output, changes, ..ToolCompleted::new(started.id, status) }).await;
@@ -68,12 +70,7 @@ impl HostTool {
     }
 
     /// Runs the call that `started` announced, after approval if it needs any.
-    pub(crate) async fn call(
-        &self,
-        input: Value,
-        started: &ToolStarted,
-        io: &TurnIo,
-    ) -> Result<ToolResult, CallFailure> {
+    pub(crate) async fn call(&self, started: &ToolStarted, io: &TurnIo) -> Result<ToolResult, CallFailure> {
         let needs_approval = match self.context.access {
             Access::ReadOnly => !self.spec.read_only || self.spec.needs_approval,
             Access::Workspace => self.spec.needs_approval,
@@ -82,11 +79,10 @@ impl HostTool {
         if needs_approval {
             let answer = io.ask(ApprovalRequested::new(started)).await.await;
             if !answer.is_allowed() {
-                let why = answer.message.unwrap_or_default();
-                return Err(CallFailure::Denied(format!("The call was denied and did not run. {why}")));
+                return Err(CallFailure::denied(&answer.message.unwrap_or_default()));
             }
         }
-        match AssertUnwindSafe(self.tool.call(input, &self.context)).catch_unwind().await {
+        match AssertUnwindSafe(self.tool.call(started.input.clone(), &self.context)).catch_unwind().await {
             Ok(result) => Ok(result.map_err(|error| error.message)?),
             Err(_) => Err(format!("The tool {} panicked, which is a bug in it.", self.spec.name).into()),
         }

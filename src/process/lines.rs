@@ -71,6 +71,25 @@ fn whole(mut line: Bytes) -> Line {
     Line::Whole(line)
 }
 
+/// Decodes UTF-8 whose characters may be split between reads.
+pub(crate) struct Utf8Stream(encoding_rs::Decoder);
+
+impl Default for Utf8Stream {
+    fn default() -> Self {
+        Self(encoding_rs::UTF_8.new_decoder_without_bom_handling())
+    }
+}
+
+impl Utf8Stream {
+    /// The characters that `chunk` completes. `None` ends the stream.
+    pub(crate) fn decode(&mut self, chunk: Option<&[u8]>) -> String {
+        let bytes = chunk.unwrap_or_default();
+        let mut text = String::with_capacity(self.0.max_utf8_buffer_length(bytes.len()).unwrap_or_default());
+        let _ = self.0.decode_to_string(bytes, &mut text, chunk.is_none());
+        text
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

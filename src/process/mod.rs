@@ -12,7 +12,7 @@ mod scratch;
 mod tree;
 
 pub(crate) use frame::{parse_frame, write_frame};
-pub(crate) use lines::{Line, LineSplitter};
+pub(crate) use lines::{Line, LineSplitter, Utf8Stream};
 pub(crate) use pipe::Output;
 pub use pipe::{Process, ScratchFiles};
 #[cfg(feature = "direct")]

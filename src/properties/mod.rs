@@ -3,8 +3,9 @@
 #[cfg(test)]
 mod tests;
 
-use crate::engine::{claude, codex, plain};
+use crate::engine::{claude, codex};
 use crate::event::{Event, check_grammar};
+use crate::process::{Line, LineSplitter, Utf8Stream};
 use crate::session::properties::as_turn;
 use crate::{AgentEvent, guidance, memory};
 
@@ -36,7 +37,6 @@ fn chunks(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {
 }
 
 fn lines(input: &[u8]) {
-    use crate::process::{Line, LineSplitter};
     const LIMIT: usize = 40;
     let expected = input.split_inclusive(|byte| *byte == b'\n').map(|line| {
         let line = line.strip_suffix(b"\n").unwrap_or(line);
@@ -70,7 +70,7 @@ fn translator(translate: fn(&[u8]) -> Reports, output: &[u8]) {
 }
 
 fn plain_text(output: &[u8]) {
-    let mut decoder = plain::Utf8Stream::default();
+    let mut decoder = Utf8Stream::default();
     let text: String = chunks(output).map(Some).chain([None]).map(|chunk| decoder.decode(chunk)).collect();
     assert_eq!(text, String::from_utf8_lossy(output));
 }

@@ -4,17 +4,15 @@ use std::collections::{HashMap, HashSet};
 
 use super::caps;
 use super::recorder::Recorder;
-use crate::event::{
-    AgentEvent, ApprovalRequested, Retracted, Text, ToolCompleted, ToolKind, ToolStarted, ToolStatus, Usage,
-};
+use crate::engine::kit::{OpenText, OpenTexts, Voice};
+use crate::event::{AgentEvent, ApprovalRequested, Text, ToolCompleted, ToolKind, ToolStarted, ToolStatus, Usage};
 
 /// The open items of one turn, by the engine's ids. Events carry ids of our own, unique in the session.
 #[derive(Default)]
 pub(super) struct Grammar {
     issued_ids: u32,
-    /// By id, and whether it is reasoning. Few are open at once, and the last is nearly always the one sought.
-    texts: Vec<OpenText>,
-    completed_texts: HashSet<(String, bool)>,
+    texts: OpenTexts<String, Stream>,
+    completed_texts: HashSet<(String, Voice)>,
     tools: Vec<OpenTool>,
     /// Our id for every call so far, since a sub-agent may outlive the call that started it.
     tool_ids: HashMap<String, String>,
@@ -25,12 +23,10 @@ pub(super) struct Grammar {
     pub denied: u32,
 }
 
-struct OpenText {
-    engine_id: String,
-    is_reasoning: bool,
-    id: String,
+type ShownText = OpenText<String, Stream>;
+
+struct Stream {
     agent: Option<String>,
-    shown: String,
     /// An ending that may be the start of a key.
     held: String,
 }
@@ -38,22 +34,21 @@ struct OpenText {
 struct OpenTool {
     engine_id: String,
     id: String,
-    agent: Option<String>,
+    stream: Stream,
     was_denied: bool,
     streamed_bytes: usize,
-    held: String,
 }
 
 impl Grammar {
     pub(super) fn take(&mut self, out: &mut Recorder, agent: Option<String>, event: AgentEvent) {
         let agent = self.agent_id(out, agent);
         match event {
-            AgentEvent::TextDelta(delta) => self.deltas(out, agent, &delta.id, [delta.text], false),
-            AgentEvent::ReasoningDelta(delta) => self.deltas(out, agent, &delta.id, [delta.text], true),
-            AgentEvent::TextCompleted(whole) => self.complete_text(out, agent, whole, false),
-            AgentEvent::ReasoningCompleted(whole) => self.complete_text(out, agent, whole, true),
+            AgentEvent::TextDelta(delta) => self.deltas(out, agent, &delta.id, [delta.text], Voice::Text),
+            AgentEvent::ReasoningDelta(delta) => self.deltas(out, agent, &delta.id, [delta.text], Voice::Reasoning),
+            AgentEvent::TextCompleted(whole) => self.complete_text(out, agent, whole, Voice::Text),
+            AgentEvent::ReasoningCompleted(whole) => self.complete_text(out, agent, whole, Voice::Reasoning),
             AgentEvent::Retracted(void) => {
-                self.texts.extract_if(.., |text| text.engine_id == void.id).for_each(|text| text.retract(out));
+                self.texts.close_where(|text| text.key == void.id).into_iter().for_each(|text| retract(out, text));
             }
             AgentEvent::ToolStarted(tool) => drop(self.start_tool(out, agent, tool)),
             AgentEvent::ToolOutput(output) => self.tool_output(out, output),
@@ -94,7 +89,7 @@ impl Grammar {
         let mut tool = ToolStarted::new(&request.tool_id, &request.title, request.kind);
         tool.command.clone_from(&request.command);
         request.tool_id = self.start_tool(out, agent.clone(), tool);
-        request.id = self.new_id(out, "ask");
+        request.id = new_id(&mut self.issued_ids, out, "ask");
         request.changes.iter_mut().for_each(|change| caps::change(change, &out.redactor));
         agent
     }
@@ -115,19 +110,14 @@ impl Grammar {
 
     /// Completes each text as far as it got, and cancels each call, innermost first.
     pub(super) fn close_all(&mut self, out: &mut Recorder) {
-        for mut text in std::mem::take(&mut self.texts) {
-            let held = std::mem::take(&mut text.held);
-            text.show(out, [held]);
+        for mut text in self.texts.close_all() {
+            let held = std::mem::take(&mut text.extra.held);
+            show(out, &mut text, [held]);
             self.close_text(out, text);
         }
         while let Some(tool) = self.tools.last() {
             self.complete_tool(out, ToolCompleted::new(&tool.engine_id, ToolStatus::Cancelled));
         }
-    }
-
-    fn new_id(&mut self, out: &Recorder, kind: &str) -> String {
-        self.issued_ids += 1;
-        format!("{kind}-{}-{}", out.last_turn, self.issued_ids)
     }
 
     fn agent_id(&mut self, out: &mut Recorder, engine_id: Option<String>) -> Option<String> {
@@ -136,62 +126,49 @@ impl Grammar {
         Some(known.unwrap_or_else(|| self.start_tool(out, None, ToolStarted::new(engine_id, "agent", ToolKind::Agent))))
     }
 
-    fn find_text(&self, engine_id: &str, is_reasoning: bool) -> Option<usize> {
-        self.texts.iter().rposition(|text| text.engine_id == engine_id && text.is_reasoning == is_reasoning)
-    }
-
-    fn open_text(&mut self, out: &Recorder, agent: Option<String>, engine_id: String, is_reasoning: bool) -> OpenText {
-        self.expects_another_request &= agent.is_some();
-        let id = self.new_id(out, if is_reasoning { "reasoning" } else { "text" });
-        OpenText { engine_id, is_reasoning, id, agent, shown: String::new(), held: String::new() }
-    }
-
     pub(super) fn deltas(
         &mut self,
         out: &mut Recorder,
         agent: Option<String>,
         engine_id: &str,
         mut deltas: impl IntoIterator<Item = String> + AsMut<[String]>,
-        is_reasoning: bool,
+        voice: Voice,
     ) {
-        let index = self.find_text(engine_id, is_reasoning).unwrap_or_else(|| {
-            let text = self.open_text(out, agent, engine_id.to_owned(), is_reasoning);
-            self.texts.push(text);
-            self.texts.len() - 1
-        });
-        let text = &mut self.texts[index];
-        deltas.as_mut().iter_mut().for_each(|delta| out.redactor.delta(&mut text.held, delta));
-        text.show(out, deltas);
+        let text = self.open_text(out, agent, engine_id, voice);
+        deltas.as_mut().iter_mut().for_each(|delta| out.redactor.delta(&mut text.extra.held, delta));
+        show(out, text, deltas);
     }
 
-    fn complete_text(&mut self, out: &mut Recorder, agent: Option<String>, mut whole: Text, is_reasoning: bool) {
-        let open = self.find_text(&whole.id, is_reasoning).map(|index| self.texts.remove(index));
-        let is_first_completion = self.completed_texts.insert((whole.id.clone(), is_reasoning));
-        out.redactor.text(&mut whole.text);
-        let mut text = match open {
-            Some(text) if whole.text.starts_with(&text.shown) => text,
-            // The whole text is the truth, so deltas that do not lead up to it are void.
-            Some(text) => {
-                text.retract(out);
-                self.open_text(out, agent, whole.id, is_reasoning)
-            }
-            None if is_first_completion => self.open_text(out, agent, whole.id, is_reasoning),
-            None => return,
-        };
-        let rest = whole.text.split_off(text.shown.len());
-        text.show(out, [rest]);
-        self.close_text(out, text);
+    fn open_text(&mut self, out: &Recorder, agent: Option<String>, engine_id: &str, voice: Voice) -> &mut ShownText {
+        self.texts.get_or_open(engine_id, voice, || {
+            self.expects_another_request &= agent.is_some();
+            let kind = if voice == Voice::Text { "text" } else { "reasoning" };
+            (new_id(&mut self.issued_ids, out, kind), Stream { agent, held: String::new() })
+        })
     }
 
-    fn close_text(&mut self, out: &mut Recorder, text: OpenText) {
-        if text.shown.is_empty() {
+    fn complete_text(&mut self, out: &mut Recorder, agent: Option<String>, Text { id, mut text }: Text, voice: Voice) {
+        let is_it = |open: &ShownText| open.key == id && open.voice == voice;
+        if !self.completed_texts.insert((id.clone(), voice)) && !self.texts.iter().any(is_it) {
             return;
         }
-        if text.agent.is_none() && !text.is_reasoning {
-            self.last_text = Some(text.shown.clone());
+        out.redactor.text(&mut text);
+        // The whole text is the truth, so deltas that do not lead up to it are void.
+        if let Some(void) = self.texts.close_first(|open| is_it(open) && !text.starts_with(&open.so_far)) {
+            retract(out, void);
         }
-        let completed = if text.is_reasoning { AgentEvent::ReasoningCompleted } else { AgentEvent::TextCompleted };
-        out.record(text.agent, completed(Text::new(text.id, text.shown)));
+        let open = self.open_text(out, agent, &id, voice);
+        show(out, open, [text.split_off(open.so_far.len())]);
+        self.texts.close_first(is_it).into_iter().for_each(|open| self.close_text(out, open));
+    }
+
+    fn close_text(&mut self, out: &mut Recorder, text: ShownText) {
+        if !text.so_far.is_empty() {
+            out.record(text.extra.agent.clone(), text.completed());
+            if text.extra.agent.is_none() && text.voice == Voice::Text {
+                self.last_text = Some(text.so_far);
+            }
+        }
     }
 
     /// Gives our id for the call. One that is running already is not started again.
@@ -200,37 +177,31 @@ impl Grammar {
             return id.to_owned();
         }
         self.expects_another_request = true;
-        let id = self.new_id(out, "tool");
+        let id = new_id(&mut self.issued_ids, out, "tool");
         let engine_id = std::mem::replace(&mut tool.id, id.clone());
         self.tool_ids.insert(engine_id.clone(), id.clone());
         caps::input(&mut tool.input, &out.redactor);
         out.record(agent.clone(), tool);
-        self.tools.push(OpenTool {
-            engine_id,
-            id: id.clone(),
-            agent,
-            was_denied: false,
-            streamed_bytes: 0,
-            held: String::new(),
-        });
+        let stream = Stream { agent, held: String::new() };
+        self.tools.push(OpenTool { engine_id, id: id.clone(), stream, was_denied: false, streamed_bytes: 0 });
         id
     }
 
     fn tool_output(&mut self, out: &mut Recorder, mut output: Text) {
         let Some(tool) = self.tools.iter_mut().find(|tool| tool.engine_id == output.id) else { return };
-        out.redactor.delta(&mut tool.held, &mut output.text);
+        out.redactor.delta(&mut tool.stream.held, &mut output.text);
         caps::live_output(&mut output.text, &mut tool.streamed_bytes);
         if !output.text.is_empty() {
-            out.record(tool.agent.clone(), AgentEvent::ToolOutput(Text::new(&tool.id, output.text)));
+            out.record(tool.stream.agent.clone(), AgentEvent::ToolOutput(Text::new(&tool.id, output.text)));
         }
     }
 
     fn complete_tool(&mut self, out: &mut Recorder, mut end: ToolCompleted) {
         let Some(index) = self.tools.iter().position(|tool| tool.engine_id == end.id) else { return };
         let mut tool = self.tools.remove(index);
-        caps::live_output(&mut tool.held, &mut tool.streamed_bytes);
-        if !tool.held.is_empty() {
-            out.record(tool.agent.clone(), AgentEvent::ToolOutput(Text::new(&tool.id, tool.held)));
+        caps::live_output(&mut tool.stream.held, &mut tool.streamed_bytes);
+        if !tool.stream.held.is_empty() {
+            out.record(tool.stream.agent.clone(), AgentEvent::ToolOutput(Text::new(&tool.id, tool.stream.held)));
         }
         if tool.was_denied && end.status != ToolStatus::Ok {
             end.status = ToolStatus::Denied;
@@ -238,22 +209,24 @@ impl Grammar {
         self.denied += u32::from(end.status == ToolStatus::Denied);
         end.id = tool.id;
         caps::result(&mut end, &out.redactor);
-        out.record(tool.agent, end);
+        out.record(tool.stream.agent, end);
     }
 }
 
-impl OpenText {
-    fn show(&mut self, out: &mut Recorder, more: impl IntoIterator<Item = String>) {
-        let mut more = more.into_iter().filter(|text| !text.is_empty()).inspect(|text| self.shown.push_str(text));
-        if let Some(first) = more.next() {
-            let delta = if self.is_reasoning { AgentEvent::ReasoningDelta } else { AgentEvent::TextDelta };
-            out.record_deltas(self.agent.clone(), delta(Text::new(&self.id, first)), more);
-        }
-    }
+fn new_id(issued: &mut u32, out: &Recorder, kind: &str) -> String {
+    *issued += 1;
+    format!("{kind}-{}-{issued}", out.last_turn)
+}
 
-    fn retract(self, out: &mut Recorder) {
-        if !self.shown.is_empty() {
-            out.record(self.agent, Retracted::new(self.id));
-        }
+fn show(out: &mut Recorder, text: &mut ShownText, more: impl IntoIterator<Item = String>) {
+    let mut more = more.into_iter().filter(|more| !more.is_empty()).inspect(|more| text.so_far.push_str(more));
+    if let Some(first) = more.next() {
+        out.record_deltas(text.extra.agent.clone(), text.voice.delta(Text::new(&text.id, first)), more);
+    }
+}
+
+fn retract(out: &mut Recorder, text: ShownText) {
+    if !text.so_far.is_empty() {
+        out.record(text.extra.agent.clone(), text.retracted());
     }
 }

@@ -12,6 +12,7 @@ use crate::base::off_runtime;
 use crate::base::text::summary;
 use crate::blocks::{Blocks, paragraphs};
 use crate::engine::io::Report;
+use crate::engine::kit::Voice;
 use crate::engine::{Engine, Setup, TurnInput, TurnIo};
 use crate::event::{Access, AgentEvent, Decision, Notice, Usage};
 use crate::guidance::Guide;
@@ -85,7 +86,7 @@ async fn ask(
     let (mut grammar, (io, mut session_io)) = (Grammar::default(), TurnIo::new(false));
     let mut take = |report| match report {
         Report::Event { agent, event } => grammar.take(&mut aside, agent, event),
-        Report::Deltas { id, texts, .. } => grammar.deltas(&mut aside, None, &id, texts, false),
+        Report::Deltas { id, texts, .. } => grammar.deltas(&mut aside, None, &id, texts, Voice::Text),
         Report::Ask { reply, .. } => drop(reply.send(Decision::Deny.into())),
         _ => {}
     };

@@ -18,6 +18,7 @@ use super::recorder::Outlet;
 use super::state::SessionState;
 use crate::blocks::{Blocks, Happened, Receipt, Survivors};
 use crate::engine::io::{Report, SessionIo};
+use crate::engine::kit::Voice;
 use crate::engine::{Finish, Profile};
 use crate::event::{AgentEvent, Answer, ApprovalRequested, ApprovalResolved, ContextInjected, DecidedBy, Decision};
 use crate::guidance::{Ledger, touched};
@@ -110,30 +111,30 @@ impl<'a> Supervisor<'a> {
             let backlog = self.state.recorder.undelivered.len();
             let running = self.stop.is_none();
             tokio::select! {
-                            biased;
-                            () = &mut cancelled, if running => self.halt(Stop::Cancelled),
-                            () = &mut out_of_time, if running => self.halt(Stop::Failed(limits.out_of_time())),
-                            () = sleep_until(self.stop.as_ref().map(|(_, by)| *by)) => break None,
-                            Ok(room) = caller.outlet.batches.reserve(), if backlog > 0 => {
-                                room.send(self.state.recorder.take_undelivered());
-                            }
-                            Some(control) = caller.controls.recv() => self.control(control),
-                            // An engine that is stopping must not wait for a reader who may never come back.
-                            1.. = self.io.reports.recv_many(&mut reports, BATCH), if backlog < BATCH || !running => {
-                                self.io.note_activity();
-                                for report in reports.drain(..) {
-            self.report(report).await;
+                biased;
+                () = &mut cancelled, if running => self.halt(Stop::Cancelled),
+                () = &mut out_of_time, if running => self.halt(Stop::Failed(limits.out_of_time())),
+                () = sleep_until(self.stop.as_ref().map(|(_, by)| *by)) => break None,
+                Ok(room) = caller.outlet.batches.reserve(), if backlog > 0 => {
+                    room.send(self.state.recorder.take_undelivered());
+                }
+                Some(control) = caller.controls.recv() => self.control(control),
+                // An engine that is stopping must not wait for a reader who may never come back.
+                1.. = self.io.reports.recv_many(&mut reports, BATCH), if backlog < BATCH || !running => {
+                    self.io.note_activity();
+                    for report in reports.drain(..) {
+                        self.report(report).await;
+                    }
+                }
+                result = &mut work => break Some(result),
+                _ = tick.tick(), if running => {
+                    if self.io.take_activity() || backlog > 0 || self.grammar.has_running_tool() {
+                        last_heard = Instant::now();
+                    } else if last_heard.elapsed() >= limits.silence {
+                        self.halt(Stop::Failed(limits.went_silent()));
+                    }
+                }
             }
-                            }
-                            result = &mut work => break Some(result),
-                            _ = tick.tick(), if running => {
-                                if self.io.take_activity() || backlog > 0 || self.grammar.has_running_tool() {
-                                    last_heard = Instant::now();
-                                } else if last_heard.elapsed() >= limits.silence {
-                                    self.halt(Stop::Failed(limits.went_silent()));
-                                }
-                            }
-                        }
             if let Err(error) = self.state.recorder.flush() {
                 self.halt(Stop::Failed(error));
             }
@@ -166,7 +167,7 @@ impl<'a> Supervisor<'a> {
         match report {
             Report::Event { agent, event } => self.event(agent, event),
             Report::Deltas { id, texts, taken } => {
-                self.grammar.deltas(&mut self.state.recorder, None, &id, texts, false);
+                self.grammar.deltas(&mut self.state.recorder, None, &id, texts, Voice::Text);
                 let _ = taken.send(());
             }
             Report::Ask { agent, request, reply } => self.ask(agent, request, reply),

@@ -60,10 +60,10 @@ impl Frame {
                 Some(abandoned) => Self::Abandoned(abandoned),
                 None => Self::Stream(head.event?, head.parent_tool_use_id),
             },
-            "assistant" => Self::Assistant(whole(line)?),
-            "user" => Self::User(whole(line)?),
-            "system" => Self::System(whole(line)?),
-            "result" => Self::Result(whole(line)?),
+            "assistant" => Self::Assistant(without_surprises(line)?),
+            "user" => Self::User(without_surprises(line)?),
+            "system" => Self::System(without_surprises(line)?),
+            "result" => Self::Result(without_surprises(line)?),
             "command_lifecycle" => Self::Lifecycle(whole(line)?),
             "rate_limit_event" => Self::RateLimit(whole::<Limited>(line)?.rate_limit_info),
             "control_request" => Self::Request(whole(line)?),
@@ -75,6 +75,15 @@ impl Frame {
             }
         })
     }
+}
+
+/// Reads a frame without those of its fields that have an unexpected shape.
+fn without_surprises<T: DeserializeOwned>(line: &[u8]) -> Option<T> {
+    parse_frame(line).ok().or_else(|| {
+        let mut fields: serde_json::Map<String, Value> = parse_frame(line).ok()?;
+        fields.retain(|name, value| T::deserialize(&Value::from_iter([(name, value.clone())])).is_ok());
+        T::deserialize(&Value::Object(fields)).ok()
+    })
 }
 
 /// Reads a field of an unexpected shape as its default.
@@ -138,13 +147,9 @@ pub(super) struct MessageFrame {
     pub message: Message,
     pub parent_tool_use_id: Option<String>,
     /// The kind of API failure. With it, the text is the CLI's own and not the model's.
-    #[serde(deserialize_with = "lenient")]
     pub error: Option<String>,
-    #[serde(deserialize_with = "lenient")]
     pub is_api_error_message: bool,
-    #[serde(deserialize_with = "lenient")]
     pub tool_use_result: ToolDetails,
-    #[serde(deserialize_with = "lenient")]
     pub tool_result_meta: Vec<ToolMeta>,
 }
 
@@ -268,28 +273,22 @@ pub(super) struct System {
     pub claude_code_version: Option<String>,
     #[serde(rename = "apiKeySource")]
     pub api_key_source: Option<String>,
-    #[serde(deserialize_with = "lenient")]
     pub mcp_servers: Vec<McpStatus>,
     pub attempt: u32,
     pub max_retries: u32,
     pub retry_delay_ms: f64,
     pub error_status: Option<u16>,
-    #[serde(deserialize_with = "lenient")]
     pub error: String,
     pub state: String,
     pub task_id: String,
     pub tool_use_id: Option<String>,
     pub is_backgrounded: bool,
-    #[serde(deserialize_with = "lenient")]
     pub content: String,
     pub level: String,
     pub original_model: String,
     pub fallback_model: String,
-    #[serde(deserialize_with = "lenient")]
     pub compact_metadata: CompactMetadata,
-    #[serde(deserialize_with = "lenient")]
     pub parent_tool_use_id: Option<String>,
-    #[serde(deserialize_with = "lenient")]
     pub prompt_submit_outcome: Option<PromptFate>,
 }
 
@@ -328,43 +327,28 @@ pub(super) struct PreservedMessages {
     pub uuids: Vec<String>,
 }
 
-/// A `result` frame. Losing one would leave the turn waiting, so every field is lenient.
+/// A `result` frame.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct TurnResult {
-    #[serde(deserialize_with = "lenient")]
     pub subtype: String,
-    #[serde(deserialize_with = "lenient")]
     pub is_error: bool,
-    #[serde(deserialize_with = "lenient")]
     pub result: String,
-    #[serde(deserialize_with = "lenient")]
     pub errors: Vec<String>,
-    #[serde(deserialize_with = "lenient")]
     pub stop_reason: String,
-    #[serde(deserialize_with = "lenient")]
     pub terminal_reason: String,
-    #[serde(deserialize_with = "lenient")]
     pub startup_failure_reason: String,
-    #[serde(deserialize_with = "lenient")]
     pub api_error_status: Option<u16>,
     pub structured_output: Option<Value>,
-    #[serde(deserialize_with = "lenient")]
     pub permission_denials: Vec<ToolUse>,
-    #[serde(deserialize_with = "lenient")]
     pub user_message_uuids: Vec<String>,
     /// Set when something other than a prompt started this round, such as a background task's end.
-    #[serde(deserialize_with = "lenient")]
     pub origin: Option<Origin>,
     /// This round's tokens, of the main agent only.
-    #[serde(deserialize_with = "lenient")]
     pub usage: Option<Tokens>,
     /// A running total, over resumes and forks too.
-    #[serde(deserialize_with = "lenient")]
     pub total_cost_usd: Option<f64>,
-    #[serde(deserialize_with = "lenient")]
     pub model_usage_since_last_result: Option<BTreeMap<String, Tokens>>,
-    #[serde(deserialize_with = "lenient")]
     pub prompt_ending: Option<PromptFate>,
 }
 

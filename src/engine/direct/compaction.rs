@@ -1,9 +1,10 @@
-//! Replacing the early part of a history with a summary: where to cut, and asking for the summary.
+//! Replacing the early part of a history with a summary.
 
-use super::history::{Entry, History, Part};
+use super::entry::{Entry, Part};
+use super::history::History;
 use super::providers::{Client, Reply, Request};
 use super::step::Steps;
-use super::window::{Window, entry_bytes};
+use super::window::entry_bytes;
 use crate::base::text::cut_middle;
 use crate::event::StopReason;
 use crate::{Error, ErrorKind};
@@ -19,11 +20,6 @@ const MOST_WORDS: usize = 2_000;
 /// How often the transcript's pieces are halved when the provider finds one too long.
 const MOST_HALVINGS: u32 = 4;
 
-/// Whether a request is so near the window that the answer might not fit.
-pub(super) fn is_due(request_bytes: usize, window_bytes: usize) -> bool {
-    request_bytes > window_bytes / 5 * 4
-}
-
 /// Where a history is to be cut.
 pub(super) struct Cut {
     /// The first entry that is kept.
@@ -34,7 +30,7 @@ pub(super) struct Cut {
 impl Cut {
     /// Keeps recent turns whole or, in one long turn, its recent steps. Gives `None` if nothing can go.
     pub(super) fn choose(history: &History, request_bytes: usize, window_bytes: usize) -> Option<Self> {
-        let (entries, turn_start) = (history.entries(), history.turn_start());
+        let (entries, turn_start) = (&history.entries, history.turn_start);
         // How much a cut at each index frees.
         let mut freed = vec![0];
         for (index, entry) in entries.iter().enumerate() {
@@ -51,11 +47,6 @@ impl Cut {
         let last_step = starts.next_back().filter(|index| freed[*index] > 0 && all - freed[*index] <= room / 2);
         let index = ample.or(last_step).unwrap_or(entries.len());
         (freed[index] > 0).then(|| Self { index, freed_bytes: freed[index] })
-    }
-
-    /// Where the guidance and the prompt fill the window, a summary at every step would gain nothing.
-    pub(super) fn is_worthwhile(&self, window_bytes: usize) -> bool {
-        self.freed_bytes > window_bytes / 8
     }
 }
 
@@ -81,11 +72,6 @@ pub(super) async fn summarise(
         }
     }
     Ok(format!("{HEADING}\n\n{notes}"))
-}
-
-/// The room to make for a request that the provider refused. Whatever the window, it is less than that request.
-pub(super) fn room_after_refusal(window: Window, request_bytes: usize) -> usize {
-    window.bytes().map_or(request_bytes, |bytes| bytes.min(request_bytes))
 }
 
 fn notes_in(reply: Reply) -> Result<String, Error> {

@@ -5,22 +5,23 @@ use serde::{Deserialize, Serialize};
 use tokio::task::JoinHandle;
 
 use super::compaction::{self, Cut};
+use super::entry::Entry;
 use super::guidance::{self, Guidance};
-use super::history::{Entry, History};
+use super::history::{History, Record};
 use super::providers::{Client, Reply, Request, rejects_old_thinking};
 use super::step::{Steps, tokens_read};
 use super::tools::Toolbox;
 use super::window::{Window, request_bytes};
 use crate::blocks::{Blocks, Happened, Receipt};
+use crate::engine::kit::SavedState;
 use crate::engine::{Conversation, Delivery, Finish, Setup, TurnInput, TurnIo};
 use crate::event::{Compacted, EngineReady, Notice, Steered, StopReason};
+use crate::tool::Image;
 use crate::{Error, ErrorKind};
-
-const STATE_VERSION: u32 = 1;
 
 pub(super) struct DirectConversation {
     /// For the first turn.
-    pub notices: Vec<Notice>,
+    notices: Vec<Notice>,
     id: String,
     client: Client,
     tools: Toolbox,
@@ -42,18 +43,23 @@ pub(super) struct DirectConversation {
 /// What the session keeps so that the conversation can be resumed.
 #[derive(Serialize, Deserialize)]
 struct State {
-    version: u32,
     id: String,
     /// The history itself, where there is no folder to keep it in.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     entries: Option<Vec<Entry>>,
 }
 
+impl SavedState for State {
+    const ENGINE: &str = "Direct";
+    const VERSION: u64 = 1;
+}
+
 #[async_trait]
 impl Conversation for DirectConversation {
     async fn prepare(&mut self, blocks: &Blocks, _: &TurnInput) -> Result<Delivery, Error> {
         if let Some(loading) = self.loading.take() {
-            self.history = loading.await.map_err(|cause| Error::new(ErrorKind::Other, cause.to_string()))??;
+            self.history =
+                loading.await.map_err(|cause| Error::new(ErrorKind::Other, cause.to_string()).caused_by(cause))??;
         }
         self.guidance = Guidance::new(&self.base_prompt, blocks);
         Ok(Delivery { pieces: blocks.report(), notices: std::mem::take(&mut self.notices) })
@@ -62,12 +68,14 @@ impl Conversation for DirectConversation {
     async fn turn(&mut self, input: TurnInput, io: TurnIo) -> Result<Finish, Error> {
         self.summary_failed = false;
         self.late_receipts.clear();
-        self.history.begin_turn();
-        self.history.add_prompt(self.guidance.message(&input), input.images, self.guidance.receipt)?;
+        self.history.turn_start = self.history.entries.len();
+        self.add_prompt(self.guidance.message(&input), input.images, self.guidance.receipt).await?;
         self.schema = input.schema;
-        self.save(&io).await?;
+        self.save(&io).await;
         io.note(Happened::Accepted(self.guidance.receipt)).await;
-        io.emit(self.ready()).await;
+        let (version, target) = (Some(env!("CARGO_PKG_VERSION").to_owned()), &self.client.target);
+        let engine_session = Some(self.id.clone());
+        io.emit(EngineReady { version, model: Some(target.id()), engine_session, auth: Some(target.auth()) }).await;
 
         let mut steps = Steps::new(&io);
         let stop = tokio::select! {
@@ -77,11 +85,12 @@ impl Conversation for DirectConversation {
         };
         if stop.is_none() {
             // The user saw these words, and may refer to them.
-            self.history.add_reply(self.client.target().origin(), steps.unfinished())?;
+            self.history.add_reply(self.client.target.origin(), steps.unfinished());
         }
         if !self.history.is_stored() {
-            self.save(&io).await?;
+            self.save(&io).await;
         }
+        self.history.flush().await?;
         Ok(stop.transpose()?.unwrap_or_default().into())
     }
 }
@@ -90,26 +99,33 @@ impl DirectConversation {
     async fn work(&mut self, steps: &mut Steps<'_>, io: &TurnIo) -> Result<StopReason, Error> {
         loop {
             let reply = self.ask_model(steps, io).await?;
-            let calls = self.history.add_reply(self.client.target().origin(), reply.parts)?;
-            self.tools.run_all(&calls, io, |result| self.history.add_result(result)).await?;
+            let calls = self.history.add_reply(self.client.target.origin(), reply.parts);
+            self.history.flush().await?;
+            self.tools.run_all(&calls, io, &mut self.history).await?;
             if reply.stop != StopReason::EndTurn {
                 return Ok(reply.stop);
             }
             if self.max_steps.is_some_and(|max_steps| steps.taken() >= max_steps) {
                 return Ok(if calls.is_empty() { StopReason::EndTurn } else { StopReason::MaxSteps });
             }
-            let steered = self.take_steering(io).await?;
+            let steered = self.take_steering(io).await;
             if calls.is_empty() && !steered {
                 return Ok(StopReason::EndTurn);
             }
         }
     }
 
+    /// A message that cannot be stored is taken back, since its guidance will not count as delivered.
+    async fn add_prompt(&mut self, text: String, images: Vec<Image>, receipt: Receipt) -> Result<(), Error> {
+        self.history.record(Record::Add(Entry::User { text, images, receipt: Some(receipt) }));
+        self.history.flush().await.inspect_err(|_| self.history.record(Record::WithdrawLast))
+    }
+
     /// Adds the rules that have come up, and what a compaction has just taken of those that apply.
     async fn add_late_pieces(&mut self, io: &TurnIo) -> Result<(), Error> {
         let late = io.late_pieces().await;
         if !late.pieces().is_empty() {
-            self.history.add_prompt(late.head(), Vec::new(), late.receipt())?;
+            self.add_prompt(late.head(), Vec::new(), late.receipt()).await?;
             self.late_receipts.push(late.receipt());
             io.note(Happened::Accepted(late.receipt())).await;
         }
@@ -123,11 +139,12 @@ impl DirectConversation {
         if reply.as_ref().is_err_and(rejects_old_thinking) {
             let message = "the guidance changed, so the model goes on without its earlier reasoning";
             io.emit(Notice::info("reasoning_dropped", message)).await;
-            self.history.forget_native()?;
+            self.history.record(Record::ForgetNative);
             reply = self.send(steps).await;
         }
         if is_too_long(&reply) {
-            let room = compaction::room_after_refusal(self.window, self.request_bytes());
+            // Whatever the window, there is less room than the request took.
+            let room = self.request_bytes().min(self.window.bytes().unwrap_or(usize::MAX));
             if let Some(cut) = self.choose_cut(room) {
                 self.compact(&cut, room, steps, io).await?;
                 self.add_late_pieces(io).await?;
@@ -138,13 +155,14 @@ impl DirectConversation {
             // Left in the history, a prompt that does not fit would burden every later turn too.
             for receipt in self.late_receipts.drain(..).rev().chain([self.guidance.receipt]) {
                 io.note(Happened::Rejected(receipt)).await;
-                self.history.withdraw_last()?;
+                self.history.record(Record::WithdrawLast);
             }
         }
         reply
     }
 
     async fn send(&mut self, steps: &mut Steps<'_>) -> Result<Reply, Error> {
+        self.history.flush().await?;
         let messages = self.messages();
         let request = self.request(&messages);
         steps.window = self.window.tokens;
@@ -158,11 +176,11 @@ impl DirectConversation {
     }
 
     fn messages(&self) -> Vec<Entry> {
-        self.history.to_send(&self.guidance.memory, &self.client.target().origin())
+        self.history.to_send(&self.guidance.memory, &self.client.target.origin())
     }
 
     fn request<'a>(&'a self, messages: &'a [Entry]) -> Request<'a> {
-        Request { system: &self.guidance.system, messages, tools: self.tools.specs(), schema: self.schema.as_ref() }
+        Request { system: &self.guidance.system, messages, tools: &self.tools.specs, schema: self.schema.as_ref() }
     }
 
     fn request_bytes(&self) -> usize {
@@ -173,8 +191,10 @@ impl DirectConversation {
     async fn compact_if_due(&mut self, steps: &mut Steps<'_>, io: &TurnIo) {
         if let Some(room) = self.window.bytes()
             && !self.summary_failed
-            && compaction::is_due(self.request_bytes(), room)
-            && let Some(cut) = self.choose_cut(room).filter(|cut| cut.is_worthwhile(room))
+            // So near the window, the answer might not fit.
+            && self.request_bytes() > room / 5 * 4
+            // Where the guidance and the prompt fill the window, a summary at every step would gain nothing.
+            && let Some(cut) = self.choose_cut(room).filter(|cut| cut.freed_bytes > room / 8)
             && let Err(error) = self.compact(&cut, room, steps, io).await
         {
             self.summary_failed = true;
@@ -192,86 +212,56 @@ impl DirectConversation {
     async fn compact(&mut self, cut: &Cut, room: usize, steps: &mut Steps<'_>, io: &TurnIo) -> Result<(), Error> {
         let before_tokens = Some(self.window.tokens_in(self.request_bytes()));
         steps.window = self.window.tokens;
-        let summary = compaction::summarise(&self.history.entries()[..cut.index], room, &self.client, steps).await?;
+        let summary = compaction::summarise(&self.history.entries[..cut.index], room, &self.client, steps).await?;
         io.note(Happened::Compacted(self.history.survivors(cut.index))).await;
-        self.history.compact(summary, cut.index)?;
+        self.history.record(Record::Compact { summary, turn_start: self.history.turn_start, cut: cut.index });
         io.emit(Compacted { before_tokens, after_tokens: Some(self.window.tokens_in(self.request_bytes())) }).await;
         Ok(())
     }
 
-    async fn take_steering(&mut self, io: &TurnIo) -> Result<bool, Error> {
+    async fn take_steering(&mut self, io: &TurnIo) -> bool {
         let mut steered = false;
         while let Some(text) = io.try_steer() {
-            self.history.add_user(text.clone())?;
+            self.history.record(Record::Add(Entry::user(&text)));
             io.emit(Steered::new(text)).await;
             steered = true;
         }
-        Ok(steered)
+        steered
     }
 
-    pub(super) fn open(mut setup: Setup, client: Client, tools: Toolbox) -> Result<Self, Error> {
-        let (folder, mut loading) = (setup.state_dir.as_deref(), None);
-        let (id, history) = match setup.state.take().map(State::parse).transpose()? {
-            None => (None, History::start(folder, Vec::new())),
-            Some(State { id, entries: Some(entries), .. }) => (Some(id), History::start(folder, entries)),
-            Some(State { id, entries: None, .. }) => {
-                let (folder, redactor) = (setup.state_dir.clone(), setup.redactor.clone());
-                loading =
-                    Some(tokio::task::spawn_blocking(
-                        move || Ok(History::load(folder.as_deref())?.redacting(redactor)),
-                    ));
-                (Some(id), History::start(None, Vec::new()))
+    pub(super) fn open(mut setup: Setup, client: Client, tools: Toolbox, notices: Vec<Notice>) -> Result<Self, Error> {
+        let (folder, redactor, mut loading) = (setup.state_dir.clone(), setup.redactor.clone(), None);
+        let (id, history) = match setup.state.take().map(State::load).transpose()? {
+            None => (None, History::start(folder, Vec::new(), redactor)),
+            Some(State { id, entries: Some(entries) }) => (Some(id), History::start(folder, entries, redactor)),
+            Some(State { id, entries: None }) => {
+                loading = Some(tokio::task::spawn_blocking(|| History::load(folder, redactor)));
+                (Some(id), History::default())
             }
         };
-        let history = history.redacting(setup.redactor.clone());
-        let id = id.filter(|_| !setup.fork).unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
-        let base_prompt = guidance::base_prompt(&setup);
-        let window = Window::new(client.target().context_window());
         Ok(Self {
-            notices: Vec::new(),
-            schema: None,
-            window,
-            summary_failed: false,
-            id,
+            notices,
+            id: id.filter(|_| !setup.fork).unwrap_or_else(|| uuid::Uuid::new_v4().to_string()),
+            window: Window::new(client.target.context_window()),
             client,
             tools,
             history,
             loading,
+            summary_failed: false,
             max_steps: setup.max_steps,
-            base_prompt,
+            base_prompt: guidance::base_prompt(&setup),
             guidance: Guidance::default(),
             late_receipts: Vec::new(),
+            schema: None,
         })
     }
 
-    fn ready(&self) -> EngineReady {
-        let target = self.client.target();
-        EngineReady {
-            version: Some(env!("CARGO_PKG_VERSION").to_owned()),
-            model: Some(target.id()),
-            engine_session: Some(self.id.clone()),
-            auth: Some(target.auth()),
-        }
-    }
-
-    async fn save(&self, io: &TurnIo) -> Result<(), Error> {
-        let entries = (!self.history.is_stored()).then(|| self.history.entries().to_vec());
-        let state = State { version: STATE_VERSION, id: self.id.clone(), entries };
-        let state = serde_json::to_value(state)
-            .map_err(|cause| Error::new(ErrorKind::Storage, format!("cannot save the conversation: {cause}")))?;
-        io.save(state).await;
-        Ok(())
+    async fn save(&self, io: &TurnIo) {
+        let entries = (!self.history.is_stored()).then(|| self.history.entries.clone());
+        io.save(State { id: self.id.clone(), entries }.to_value()).await;
     }
 }
 
 fn is_too_long(reply: &Result<Reply, Error>) -> bool {
     reply.as_ref().is_err_and(|error| error.kind == ErrorKind::InputTooLarge)
-}
-
-impl State {
-    fn parse(saved: serde_json::Value) -> Result<Self, Error> {
-        let state = serde_json::from_value::<Self>(saved).ok().filter(|state| state.version == STATE_VERSION);
-        let unreadable = "Direct's saved state is damaged, or was written by a later kinet";
-        state.ok_or_else(|| Error::new(ErrorKind::SessionNotFound, unreadable))
-    }
 }

@@ -13,7 +13,9 @@ use rmcp::service::RunningService;
 use rmcp::{RoleClient, ServiceExt};
 use serde_json::Value;
 use tokio::process::{Child, Command};
+use tokio::time::timeout;
 
+use crate::base::error::Logged;
 use crate::base::text;
 use crate::engine::McpServer;
 use crate::event::Notice;
@@ -45,19 +47,16 @@ pub(super) async fn connect(
     cwd: &Path,
     environment: &Environment,
 ) -> (Vec<Arc<dyn Tool>>, Vec<Notice>) {
-    let starts = servers.iter().map(|(name, server)| async move {
-        let started = tokio::time::timeout(START_TIME, start(name, server, cwd, environment)).await;
-        started.unwrap_or_else(|_| Err(format!("it did not answer in {} s", START_TIME.as_secs()))).map_err(|problem| {
-            let message =
-                format!("The MCP server {name} is left out: {problem}. Check that its command runs by itself.");
-            Notice::warning("mcp_server_failed", message)
-        })
-    });
+    let starts = servers.iter().map(|(name, server)| timeout(START_TIME, start(name, server, cwd, environment)));
     let (mut tools, mut notices) = (Vec::new(), Vec::new());
-    for started in futures::future::join_all(starts).await {
-        match started {
+    for (name, started) in servers.keys().zip(futures::future::join_all(starts).await) {
+        match started.unwrap_or_else(|_| Err(format!("it did not answer in {} s", START_TIME.as_secs()))) {
             Ok(more) => tools.extend(more),
-            Err(notice) => notices.push(notice),
+            Err(why) => {
+                let message =
+                    format!("The MCP server {name} is left out: {why}. Check that its command runs by itself.");
+                notices.push(Notice::warning("mcp_server_failed", message));
+            }
         }
     }
     (tools, notices)
@@ -112,7 +111,7 @@ impl Tool for McpTool {
         let failed = |problem: String| Error::new(ErrorKind::Other, problem);
         let mut request = CallToolRequestParams::new(self.own_name.clone());
         request.arguments = input.as_object().cloned();
-        let answer = tokio::time::timeout(CALL_TIME, self.connection.client.call_tool(request)).await;
+        let answer = timeout(CALL_TIME, self.connection.client.call_tool(request)).await;
         let answer =
             answer.map_err(|_| failed(format!("The MCP server did not answer in {} s.", CALL_TIME.as_secs())))?;
         let answer = answer.map_err(|cause| failed(format!("The MCP server failed: {cause}")).caused_by(cause))?;
@@ -129,7 +128,7 @@ impl Tool for McpTool {
                     }
                 }
                 ContentBlock::Audio(_) => texts.push("[audio, left out]".to_owned()),
-                other => texts.extend(serde_json::to_string(&other).ok()),
+                other => texts.extend(serde_json::to_string(&other).or_log("write an MCP result")),
             }
         }
         texts.extend(answer.structured_content.filter(|_| texts.is_empty()).map(|content| content.to_string()));

@@ -2,6 +2,7 @@
 
 mod compaction;
 mod conversation;
+mod entry;
 mod guidance;
 mod history;
 mod mcp;
@@ -14,15 +15,15 @@ use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 
+use self::conversation::DirectConversation;
+use self::providers::{Client, Providers};
+use self::tools::Toolbox;
 use super::manifest::Manifest;
 use super::provider_settings::DirectSettings;
 use super::{Conversation, Engine, McpServer, Model, Profile, Readiness, Setup};
 use crate::{Environment, Error, ErrorKind};
-use conversation::DirectConversation;
 #[cfg(any(test, fuzzing))]
 pub(crate) use providers::properties;
-use providers::{Client, Providers};
-use tools::Toolbox;
 
 pub(crate) struct DirectEngine {
     profile: Profile,
@@ -59,9 +60,7 @@ impl Engine for DirectEngine {
         let (mcp_tools, notices) = mcp::connect(&servers, &setup.cwd, &environment).await;
         setup.tools.extend(mcp_tools);
         let tools = Toolbox::new(&setup, environment);
-        let mut conversation = DirectConversation::open(setup, client, tools)?;
-        conversation.notices = notices;
-        Ok(Box::new(conversation))
+        Ok(Box::new(DirectConversation::open(setup, client, tools, notices)?))
     }
 
     async fn check(&self) -> Result<Readiness, Error> {

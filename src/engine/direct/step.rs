@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use super::history::Part;
-use super::providers::{Client, Delta, Reply, Request, Voice};
+use super::entry::Part;
+use super::providers::{Client, Delta, Reply, Request, explain};
 use crate::Error;
 use crate::engine::TurnIo;
-use crate::engine::kit::OpenTexts;
+use crate::engine::kit::{OpenTexts, Voice};
 use crate::event::{Notice, Usage, unix_millis};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
@@ -53,7 +53,7 @@ impl<'a> Steps<'a> {
 
     pub(super) async fn take(&mut self, client: &Client, request: &Request<'_>) -> Result<Reply, Error> {
         let mut body = client.encode(request)?;
-        let max_retries = client.target().max_retries();
+        let max_retries = client.target.max_retries();
         let mut retries = 0;
         let reply = loop {
             let error = match self.stream(client, body.clone()).await {
@@ -61,13 +61,13 @@ impl<'a> Steps<'a> {
                 Err(error) => error,
             };
             if self.open.is_empty()
-                && let Some(notice) = client.omit_rejected(&error, request)
+                && let Some(notice) = client.omissions.add(&client.target, &error, request)
             {
                 self.io.emit(notice).await;
                 body = client.encode(request)?;
                 continue;
             }
-            let error = client.explain(error);
+            let error = explain(error, &client.target);
             let Some(wait) = wait_before_retry(&error, retries).filter(|_| retries < max_retries) else {
                 return Err(error);
             };
@@ -84,7 +84,7 @@ impl<'a> Steps<'a> {
             self.io.emit(text.completed()).await;
         }
         if let Some(usage) = reply.usage.clone() {
-            let mut usage = client.target().complete_usage(usage);
+            let mut usage = client.target.complete_usage(usage);
             usage.context_window = self.window;
             usage.context_tokens.take_if(|_| self.is_aside);
             // An image's bytes say nothing of its tokens.

@@ -1,6 +1,6 @@
-//! How much the model can hold, and how much of that a request takes.
+//! How much of the model's window a request takes.
 
-use super::history::{Entry, Part};
+use super::entry::{Entry, Part};
 use super::providers::Request;
 
 const USUAL_BYTES_PER_TOKEN: f64 = 4.0;

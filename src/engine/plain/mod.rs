@@ -5,11 +5,12 @@ mod launch;
 use async_trait::async_trait;
 
 use self::launch::Channel;
+use super::executable::Executable;
+use super::kit::Process;
 use super::{Conversation, Delivery, Engine, Finish, Profile, Readiness, Setup, TurnInput, TurnIo};
 use crate::blocks::Blocks;
-use crate::engine::executable::Executable;
-use crate::engine::kit::Process;
 use crate::event::{AgentEvent, EngineReady, Text};
+use crate::process::Utf8Stream;
 use crate::{Error, ErrorKind};
 
 /// The runner holds an answer whole, so a command that never stops writing has to be stopped.
@@ -108,24 +109,5 @@ async fn relay(process: &mut Process, io: &TurnIo, title: &str) -> Result<(), Er
         if chunk.is_none() {
             return process.success().await;
         }
-    }
-}
-
-/// Decodes UTF-8 whose characters may be split between reads.
-pub(crate) struct Utf8Stream(encoding_rs::Decoder);
-
-impl Default for Utf8Stream {
-    fn default() -> Self {
-        Self(encoding_rs::UTF_8.new_decoder_without_bom_handling())
-    }
-}
-
-impl Utf8Stream {
-    /// The characters that `chunk` completes. `None` ends the stream.
-    pub(crate) fn decode(&mut self, chunk: Option<&[u8]>) -> String {
-        let bytes = chunk.unwrap_or_default();
-        let mut text = String::with_capacity(self.0.max_utf8_buffer_length(bytes.len()).unwrap_or_default());
-        let _ = self.0.decode_to_string(bytes, &mut text, chunk.is_none());
-        text
     }
 }

@@ -6,58 +6,40 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::super::history::{Call, Entry, Object, Part};
 use super::catalog::Target;
 use super::failure::{WireError, parse_payload};
-use super::{CacheControl, Decoder, Delta, Reply, Request, Voice, Wire};
+use super::{CacheControl, Decoder, Delta, Progress, Request, Wire};
 use crate::Error;
 use crate::base::text::fingerprint;
+use crate::engine::direct::entry::{Call, Entry, Object, Part};
+use crate::engine::kit::Voice;
 use crate::engine::schema;
-use crate::event::{StopReason, Usage};
+use crate::event::StopReason;
 use crate::tool::Image;
 
-const API_VERSION: &str = "2023-06-01";
+pub(super) const API_VERSION: &str = "2023-06-01";
 /// The API demands a limit. Every current model allows this one.
 const DEFAULT_MAX_TOKENS: u32 = 32_000;
 /// What OpenAI's strict mode takes and this one does not.
 const LACKING_KEYWORDS: [&str; 7] =
     ["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minItems", "maxItems"];
 
-pub(super) struct Messages;
+pub(super) const MESSAGES: Wire =
+    Wire { path: "/v1/messages", models_path: "/v1/models", encode, decoder: || Box::<MessageDecoder>::default() };
 
-impl Wire for Messages {
-    fn path(&self) -> &'static str {
-        "/v1/messages"
-    }
-
-    fn models_path(&self) -> &'static str {
-        "/v1/models"
-    }
-
-    fn headers(&self, key: Option<&str>) -> Vec<(&'static str, String)> {
-        let key = key.map(|key| ("x-api-key", key.to_owned()));
-        [("anthropic-version", API_VERSION.to_owned())].into_iter().chain(key).collect()
-    }
-
-    fn encode(&self, target: &Target, request: &Request<'_>) -> serde_json::Result<Vec<u8>> {
-        let tools = request.tools.iter();
-        let strict = request.schema.and_then(|asked| schema::strict(asked, &LACKING_KEYWORDS));
-        serde_json::to_vec(&Body {
-            model: &target.model,
-            max_tokens: target.provider.settings.max_output_tokens.unwrap_or(DEFAULT_MAX_TOKENS),
-            stream: true,
-            output_config: strict.map(|schema| OutputConfig { format: Format::JsonSchema { schema } }),
-            tools: tools
-                .map(|tool| Tool { name: &tool.name, description: &tool.description, input_schema: &tool.input_schema })
-                .collect(),
-            system: [Block::Text { text: request.system, cache_control: Some(CacheControl::Ephemeral) }],
-            messages: messages(request.messages)?,
-        })
-    }
-
-    fn decoder(&self) -> Box<dyn Decoder> {
-        Box::<MessageDecoder>::default()
-    }
+fn encode(target: &Target, request: &Request<'_>) -> serde_json::Result<Vec<u8>> {
+    let tools = request.tools.iter();
+    let tools = tools.map(|it| Tool { name: &it.name, description: &it.description, input_schema: &it.input_schema });
+    let strict = request.schema.and_then(|asked| schema::strict(asked, &LACKING_KEYWORDS));
+    serde_json::to_vec(&Body {
+        model: &target.model,
+        max_tokens: target.provider.settings.max_output_tokens.unwrap_or(DEFAULT_MAX_TOKENS),
+        stream: true,
+        output_config: strict.map(|schema| OutputConfig::Format { r#type: "json_schema", schema }),
+        tools: tools.collect(),
+        system: [Block::Text { text: request.system, cache_control: Some(CacheControl::Ephemeral) }],
+        messages: messages(request.messages)?,
+    })
 }
 
 #[derive(Serialize)]
@@ -73,14 +55,9 @@ struct Body<'a> {
 }
 
 #[derive(Serialize)]
-struct OutputConfig {
-    format: Format,
-}
-
-#[derive(Serialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-enum Format {
-    JsonSchema { schema: Value },
+#[serde(rename_all = "snake_case")]
+enum OutputConfig {
+    Format { r#type: &'static str, schema: Value },
 }
 
 #[derive(Serialize)]
@@ -282,52 +259,34 @@ struct Counts {
 struct MessageDecoder {
     /// Each block under its index in the stream.
     parts: Vec<(usize, Part)>,
-    stop: Option<StopReason>,
-    usage: Option<Usage>,
-    is_done: bool,
 }
 
 impl Decoder for MessageDecoder {
-    fn take(&mut self, payload: &[u8]) -> Result<Vec<Delta>, Error> {
+    fn take(&mut self, payload: &[u8], progress: &mut Progress) -> Result<Vec<Delta>, Error> {
         let frame = match parse_payload(payload)? {
             Some(Envelope { error: Some(error), .. }) => return Err(error.into_error()),
             Some(Envelope { kind: Some(_), .. }) => parse_payload(payload)?.unwrap_or(Frame::Other),
             _ => Frame::Other,
         };
+        progress.is_done |= matches!(frame, Frame::Message(_) | Frame::MessageStop);
         Ok(match frame {
-            Frame::MessageStart { message } => self.take_message(message),
+            Frame::MessageStart { message } | Frame::Message(message) => self.take_message(message, progress),
             Frame::ContentBlockStart { index, content_block } => Vec::from_iter(self.start(index, content_block)),
             Frame::ContentBlockDelta { index, delta } => Vec::from_iter(self.extend(index, delta)),
-            Frame::MessageDelta { delta, usage } => self.take_message(WholeMessage { usage, ..delta }),
-            Frame::Message(message) => {
-                self.is_done = true;
-                self.take_message(message)
-            }
-            Frame::MessageStop => {
-                self.is_done = true;
-                Vec::new()
-            }
-            Frame::Other => Vec::new(),
+            Frame::MessageDelta { delta, usage } => self.take_message(WholeMessage { usage, ..delta }, progress),
+            Frame::MessageStop | Frame::Other => Vec::new(),
         })
     }
 
-    fn is_done(&self) -> bool {
-        self.is_done
-    }
-
-    fn has_stopped(&self) -> bool {
-        self.stop.is_some()
-    }
-
-    fn into_reply(self: Box<Self>) -> Reply {
-        Reply::new(self.parts.into_iter().map(|(_, part)| part).collect(), self.stop.unwrap_or_default(), self.usage)
+    fn into_parts(self: Box<Self>) -> Vec<Part> {
+        self.parts.into_iter().map(|(_, part)| part).collect()
     }
 }
 
 impl MessageDecoder {
-    fn take_message(&mut self, message: WholeMessage) -> Vec<Delta> {
+    fn take_message(&mut self, message: WholeMessage, progress: &mut Progress) -> Vec<Delta> {
         if let Some(reason) = message.stop_reason {
-            self.stop = Some(match reason.as_str() {
+            progress.stop = Some(match reason.as_str() {
                 "max_tokens" | "model_context_window_exceeded" => StopReason::MaxTokens,
                 "refusal" => StopReason::Refusal,
                 _ => StopReason::EndTurn,
@@ -335,7 +294,7 @@ impl MessageDecoder {
         }
         if let Some(counts) = message.usage {
             // The counts are running totals, and a later frame may leave some out.
-            let usage = self.usage.get_or_insert_default();
+            let usage = progress.usage.get_or_insert_default();
             usage.input_tokens = counts.input_tokens.or(usage.input_tokens);
             usage.cache_read_tokens = counts.cache_read_input_tokens.or(usage.cache_read_tokens);
             usage.cache_write_tokens = counts.cache_creation_input_tokens.or(usage.cache_write_tokens);

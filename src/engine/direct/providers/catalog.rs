@@ -3,8 +3,8 @@
 use std::net::IpAddr;
 
 use reqwest::Url;
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 
-use super::headers::ExtraHeaders;
 use crate::engine::provider_settings::{DirectSettings, HeaderSetting, ProviderApi, ProviderSettings};
 use crate::event::Usage;
 use crate::{Environment, Error, ErrorKind};
@@ -13,7 +13,7 @@ const DEFAULT_RETRIES: u32 = 4;
 /// A shorter key is a placeholder for a local server, and may well equal some ordinary word.
 const SHORTEST_SECRET: usize = 12;
 /// Anthropic's SDKs take a bearer token from this variable, as gateways need.
-const ANTHROPIC_TOKEN_VARIABLE: &str = "ANTHROPIC_AUTH_TOKEN";
+pub(super) const ANTHROPIC_TOKEN_VARIABLE: &str = "ANTHROPIC_AUTH_TOKEN";
 
 struct Preset {
     name: &'static str,
@@ -78,7 +78,8 @@ pub(super) struct Provider {
     pub settings: ProviderSettings,
     /// Where the user sets the base URL, in words.
     pub base_url_source: String,
-    pub headers: ExtraHeaders,
+    /// The user's headers, or what is wrong with them. That matters only to someone who uses this provider.
+    pub headers: Result<HeaderMap, Error>,
     /// The user has set it up but listed no models, so its server knows them best.
     has_unlisted_models: bool,
 }
@@ -194,7 +195,7 @@ impl Provider {
         // Elsewhere a schema may be rejected, or keep the model from calling tools.
         let is_api_maker = preset.base_url_env.is_some() && base_url.trim_end_matches('/') == preset.base_url;
         settings.strict_schemas.get_or_insert(is_api_maker);
-        let headers = ExtraHeaders::new(name, &settings.headers, environment);
+        let headers = settings.headers.iter().map(|header| extra_header(name, header, environment)).collect();
         settings.key_env = settings.key_env.or(preset.key_env.map(str::to_owned));
         if settings.models.is_empty() {
             settings.models = preset.models.iter().map(|model| (*model).to_owned()).collect();
@@ -206,24 +207,16 @@ impl Provider {
             .chain(variables.filter_map(|variable| Some((variable, environment.get(variable)?))))
             .map(|(source, secret)| Key { secret: secret.trim().to_owned(), source: source.to_owned() })
             .find(|key| !key.secret.is_empty());
-        Self {
-            name: name.to_owned(),
-            api: settings.api.unwrap_or(preset.api),
-            key,
-            settings,
-            base_url_source,
-            headers,
-            has_unlisted_models,
-        }
-    }
-
-    fn target(&self, model: &str) -> Result<Target, Error> {
-        Ok(Target { base_url: self.usable_url()?, provider: self.clone(), model: model.to_owned() })
+        let api = settings.api.unwrap_or(preset.api);
+        Self { name: name.to_owned(), api, key, settings, base_url_source, headers, has_unlisted_models }
     }
 
     /// Takes the key and the headers' values out of a server's words.
     pub(super) fn redact(&self, text: String) -> String {
-        let secrets = self.key.iter().map(|key| key.secret.as_str()).chain(self.headers.secrets());
+        let values = self.headers.iter().flat_map(HeaderMap::values).filter_map(|value| value.to_str().ok());
+        // A server may repeat a token without its `Bearer`.
+        let values = values.flat_map(|value| [value].into_iter().chain(value.rsplit(' ').next()));
+        let secrets = self.key.iter().map(|key| key.secret.as_str()).chain(values);
         secrets
             .filter(|secret| secret.len() >= SHORTEST_SECRET)
             .fold(text, |text, secret| text.replace(secret, "[key]"))
@@ -233,15 +226,12 @@ impl Provider {
         self.settings.models.iter().map(|model| format!("{}/{model}", self.name))
     }
 
-    fn usable_url(&self) -> Result<Url, Error> {
+    fn target(&self, model: &str) -> Result<Target, Error> {
         let Self { name, base_url_source, .. } = self;
         let url = self.settings.base_url.as_deref().and_then(|url| Url::parse(url.trim()).ok());
-        let url = url.filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(|| {
-            Error::invalid(format!(
-                "{name} has no usable base URL. Set {base_url_source} to an http:// or https:// URL."
-            ))
-        })?;
-        self.headers.check()?;
+        let unusable = format!("{name} has no usable base URL. Set {base_url_source} to an http:// or https:// URL.");
+        let url = url.filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(|| Error::invalid(unusable))?;
+        self.headers.as_ref().map_err(Error::clone)?;
         match (&self.key, &self.settings.key_env) {
             (None, Some(variable)) if !is_local(&url) => {
                 Err(Error::new(ErrorKind::Auth, format!("Direct has no key for {name}. Set {variable}.")))
@@ -249,14 +239,8 @@ impl Provider {
             (Some(Key { secret, source }), _) if !secret.bytes().all(|byte| matches!(byte, b' '..=b'~')) => {
                 Err(Error::new(ErrorKind::Auth, format!("{source} holds characters that no key has. Set it again.")))
             }
-            _ => Ok(url),
+            _ => Ok(Target { base_url: url, provider: self.clone(), model: model.to_owned() }),
         }
-    }
-}
-
-impl Key {
-    pub(super) fn is_bearer_token(&self) -> bool {
-        self.source == ANTHROPIC_TOKEN_VARIABLE
     }
 }
 
@@ -324,6 +308,29 @@ impl Target {
         let context_tokens = usage.input_tokens.map(|_| usage.total_tokens());
         Usage { cost_usd: usage.cost_usd.or(priced), model: Some(self.id()), context_tokens, ..usage }
     }
+}
+
+fn extra_header(
+    provider: &str,
+    (name, setting): (&String, &HeaderSetting),
+    environment: &Environment,
+) -> Result<(HeaderName, HeaderValue), Error> {
+    let bad =
+        |problem: &str| Error::invalid(format!("the header {name:?} under [providers.{provider}.headers] {problem}"));
+    let name = HeaderName::try_from(name).map_err(|_| bad("has a bad name. Use letters, digits and hyphens."))?;
+    let value = match setting {
+        HeaderSetting::Literal(value) => value.as_str(),
+        HeaderSetting::Variable { env } => {
+            environment.get(env).ok_or_else(|| bad(&format!("has no value. Set {env}.")))?
+        }
+    };
+    Ok((name, secret_header(value.trim()).ok_or_else(|| bad("has a bad value. Use one line of printable ASCII."))?))
+}
+
+pub(super) fn secret_header(text: &str) -> Option<HeaderValue> {
+    let mut value = HeaderValue::try_from(text).ok().filter(|value| value.to_str().is_ok())?;
+    value.set_sensitive(true);
+    Some(value)
 }
 
 pub(super) fn is_loopback(url: &Url) -> bool {

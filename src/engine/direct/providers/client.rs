@@ -3,34 +3,36 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use bytes::Bytes;
-use futures::{Stream, TryStreamExt};
+use futures::TryStreamExt;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
-use reqwest::{NoProxy, Proxy, Url, redirect};
+use reqwest::{Method, NoProxy, Proxy, RequestBuilder, Url, redirect};
+use serde::Deserialize;
 use tokio::sync::OnceCell;
 
-use super::catalog::{self, Target};
+use super::catalog::{self, Providers, Target};
 use super::omissions::Omissions;
-use super::sse::{Payload, Payloads};
-use super::{Decoder, Delta, Reply, Request, Wire, anthropic, failure, openai};
+use super::sse::Response;
+use super::{Request, Wire, anthropic, failure, openai};
 use crate::base::error::Logged;
+use crate::base::off_runtime;
+use crate::engine::Model;
 use crate::engine::provider_settings::ProviderApi;
-use crate::event::{Notice, unix_millis};
+use crate::event::unix_millis;
 use crate::{Environment, Error, ErrorKind};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// A local server can be silent for minutes while it reads a long prompt.
 const READ_TIMEOUT: Duration = Duration::from_secs(600);
-/// How long to wait for a finished response to close, so that its connection can be used again.
-const CLOSE_TIMEOUT: Duration = Duration::from_millis(50);
+const LIST_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_ERROR_BYTES: usize = 64 << 10;
 const MAX_LIST_BYTES: usize = 4 << 20;
 
 pub(crate) struct Client {
-    target: Target,
-    wire: &'static dyn Wire,
+    pub target: Target,
+    wire: &'static Wire,
     proxy: Option<ProxySetting>,
     http: OnceCell<reqwest::Client>,
-    omissions: Omissions,
+    pub omissions: Omissions,
 }
 
 #[derive(Clone)]
@@ -42,35 +44,24 @@ struct ProxySetting {
 
 impl Client {
     pub(crate) fn new(target: Target, environment: &Environment) -> Self {
-        let wire: &dyn Wire = match target.provider.api {
-            ProviderApi::Anthropic => &anthropic::Messages,
-            ProviderApi::OpenAi => &openai::ChatCompletions,
+        let wire = match target.provider.api {
+            ProviderApi::Anthropic => &anthropic::MESSAGES,
+            ProviderApi::OpenAi => &openai::CHAT_COMPLETIONS,
         };
-        let omissions = Omissions::new(&target);
-        Self {
-            omissions,
-            proxy: ProxySetting::for_url(&target.base_url, environment),
-            target,
-            wire,
-            http: OnceCell::new(),
-        }
-    }
-
-    pub(crate) fn target(&self) -> &Target {
-        &self.target
+        let proxy = ProxySetting::for_url(&target.base_url, environment);
+        Self { omissions: Omissions::new(&target), target, wire, proxy, http: OnceCell::new() }
     }
 
     pub(crate) fn encode(&self, request: &Request<'_>) -> Result<Bytes, Error> {
         let messages = self.omissions.messages(request.messages);
         let schema = self.omissions.schema(request);
-        let body = self.wire.encode(&self.target, &Request { messages: &messages, schema, ..*request });
+        let body = (self.wire.encode)(&self.target, &Request { messages: &messages, schema, ..*request });
         body.map(Bytes::from)
             .map_err(|cause| Error::invalid(format!("cannot encode the request: {cause}")).caused_by(cause))
     }
 
     pub(crate) async fn send(&self, body: Bytes) -> Result<Response, Error> {
-        let http = self.http.get_or_try_init(|| self.build_http()).await?;
-        let request = http.post(self.url(self.wire.path())).headers(self.headers()).body(body);
+        let request = self.request(Method::POST, self.wire.path).await?.body(body);
         let mut response = request.send().await.map_err(failure::of_transport)?;
         if response.status().is_success() {
             return Ok(Response::new(self.wire, response.bytes_stream().map_err(failure::of_transport)));
@@ -81,44 +72,42 @@ impl Client {
         Err(error)
     }
 
-    /// The body of the server's list of models.
-    pub(super) async fn fetch_models(&self) -> Result<Vec<u8>, Error> {
-        let http = self.http.get_or_try_init(|| self.build_http()).await?;
-        let request = http.get(self.url(self.wire.models_path())).headers(self.headers());
-        Ok(read_at_most(MAX_LIST_BYTES, &mut request.send().await.map_err(failure::of_transport)?).await)
-    }
-
-    /// If `error` rejects something that requests can do without, leaves it out from now on and says so.
-    pub(crate) fn omit_rejected(&self, error: &Error, request: &Request<'_>) -> Option<Notice> {
-        self.omissions.add(&self.target, error, request)
-    }
-
-    /// Adds the provider's name and the fix to a failure.
-    pub(crate) fn explain(&self, error: Error) -> Error {
-        failure::explain(error, &self.target)
-    }
-
-    fn url(&self, path: &str) -> Url {
-        let mut url = self.target.base_url.clone();
+    async fn request(&self, method: Method, path: &str) -> Result<RequestBuilder, Error> {
+        let Target { provider, base_url, .. } = &self.target;
+        let mut url = base_url.clone();
         url.set_path(&format!("{}{path}", url.path().trim_end_matches('/')));
-        url
-    }
-
-    fn headers(&self) -> HeaderMap {
-        let key = self.target.provider.key.as_ref();
-        let mut pairs = self.wire.headers(key.filter(|key| !key.is_bearer_token()).map(|key| key.secret.as_str()));
-        let token = key.filter(|key| key.is_bearer_token());
-        pairs.extend(token.map(|token| ("authorization", format!("Bearer {}", token.secret))));
         let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
-        for (name, value) in pairs {
+        let is_anthropic = provider.api == ProviderApi::Anthropic;
+        if is_anthropic {
+            headers.insert("anthropic-version", HeaderValue::from_static(anthropic::API_VERSION));
+        }
+        if let Some(key) = &provider.key {
+            let is_bearer = !is_anthropic || key.source == catalog::ANTHROPIC_TOKEN_VARIABLE;
+            let (name, scheme) = if is_bearer { ("authorization", "Bearer ") } else { ("x-api-key", "") };
             // A key that is not a valid header was refused when the target was chosen.
-            if let Ok(mut value) = HeaderValue::try_from(value) {
-                value.set_sensitive(true);
+            if let Some(value) = catalog::secret_header(&format!("{scheme}{}", key.secret)) {
                 headers.insert(name, value);
             }
         }
-        self.target.provider.headers.add_to(&mut headers);
-        headers
+        headers.extend(provider.headers.clone().unwrap_or_default());
+        Ok(self.http.get_or_try_init(|| self.build_http()).await?.request(method, url).headers(headers))
+    }
+
+    /// A server that is down or has no list leaves the known models, so that the other providers are still offered.
+    async fn model_ids(self) -> Vec<String> {
+        let provider = &self.target.provider;
+        let ask = async {
+            let request = self.request(Method::GET, self.wire.models_path).await?.timeout(LIST_TIMEOUT);
+            let body = read_at_most(MAX_LIST_BYTES, &mut request.send().await.map_err(failure::of_transport)?).await;
+            serde_json::from_slice(&body).map_err(|cause| Error::invalid("that is no list").caused_by(cause))
+        };
+        if self.target.lists_own_models() {
+            match ask.await {
+                Ok(List { data }) => return data.iter().map(|it| format!("{}/{}", provider.name, it.id)).collect(),
+                Err(error) => tracing::debug!("{} gave no list of its models: {error}", provider.name),
+            }
+        }
+        provider.model_ids().collect()
     }
 
     async fn build_http(&self) -> Result<reqwest::Client, Error> {
@@ -138,13 +127,11 @@ impl Client {
             // The system's certificates take time to load, and a machine may have none.
             builder = builder.tls_certs_only([]);
         }
-        let cannot_start = |cause: &dyn std::error::Error| {
-            let cause = failure::chain(cause);
-            Error::new(ErrorKind::Other, format!("cannot set up HTTPS: {cause}. Install the system's CA certificates"))
-        };
-        let built = tokio::task::spawn_blocking(move || builder.build()).await;
-        let built = built.map_err(|cause| cannot_start(&cause).caused_by(cause))?;
-        built.map_err(|cause| cannot_start(&cause).caused_by(cause))
+        off_runtime(move || builder.build()).await.map_err(|cause| {
+            let message =
+                format!("cannot set up HTTPS: {}. Install the system's CA certificates", failure::chain(&cause));
+            Error::new(ErrorKind::Other, message).caused_by(cause)
+        })
     }
 }
 
@@ -178,51 +165,24 @@ fn retry_at(headers: &HeaderMap) -> Option<u64> {
     date.duration_since(UNIX_EPOCH).ok()?.as_millis().try_into().ok()
 }
 
-/// A response that is still arriving.
-pub(crate) struct Response {
-    payloads: Payloads,
-    decoder: Box<dyn Decoder>,
+/// Both APIs list their models in this shape.
+#[derive(Deserialize)]
+struct List {
+    data: Vec<Listed>,
 }
 
-impl Response {
-    pub(super) fn new(wire: &dyn Wire, body: impl Stream<Item = Result<Bytes, Error>> + Send + 'static) -> Self {
-        Self { payloads: Payloads::new(body), decoder: wire.decoder() }
-    }
+#[derive(Deserialize)]
+struct Listed {
+    id: String,
+}
 
-    pub(crate) async fn next_payload(&mut self) -> Result<Option<Payload>, Error> {
-        if self.decoder.is_done() {
-            return Ok(None);
-        }
-        match self.payloads.next().await {
-            // Only the token counts can be missing, and they are not worth a second request.
-            Err(error) if error.kind == ErrorKind::Network && self.decoder.has_stopped() => {
-                tracing::debug!("the stream broke after the answer: {error}");
-                Ok(None)
-            }
-            next => next,
-        }
-    }
-
-    pub(crate) fn decode(&mut self, payload: &Payload) -> Result<Vec<Delta>, Error> {
-        let deltas = self.decoder.take(&payload.bytes)?;
-        if payload.is_whole_body && !self.decoder.is_done() {
-            return Err(failure::of_stray_body(&payload.bytes));
-        }
-        Ok(deltas)
-    }
-
-    pub(crate) async fn finish(mut self) -> Result<Reply, Error> {
-        if !matches!(tokio::time::timeout(CLOSE_TIMEOUT, self.payloads.next()).await, Ok(Ok(None))) {
-            tracing::debug!("the response did not close, so its connection is not used again");
-        }
-        self.into_reply()
-    }
-
-    pub(super) fn into_reply(self) -> Result<Reply, Error> {
-        let is_whole = self.decoder.is_done() || self.decoder.has_stopped();
-        let cut = || Error::new(ErrorKind::Network, "the stream ended before the answer did");
-        is_whole.then(|| self.decoder.into_reply()).ok_or_else(cut)
-    }
+/// Those in the presets and the config, and those that local servers say they have.
+pub(crate) async fn models(catalog: &Providers, environment: &Environment) -> Vec<Model> {
+    let lists: Vec<_> = catalog.usable().map(|target| Client::new(target, environment).model_ids()).collect();
+    let mut ids = futures::future::join_all(lists).await.concat();
+    let default = catalog.select(None).ok().map(|target| target.id());
+    ids.splice(0..0, default.clone().filter(|default| !ids.contains(default)));
+    ids.into_iter().map(|id| Model { is_default: Some(&id) == default.as_ref(), title: id.clone(), id }).collect()
 }
 
 #[cfg(test)]

@@ -137,7 +137,8 @@ fn without_markup(body: &str) -> String {
     between_tags.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ")
 }
 
-pub(super) fn explain(mut error: Error, target: &Target) -> Error {
+/// Adds the provider's name and the fix to a failure.
+pub(crate) fn explain(mut error: Error, target: &Target) -> Error {
     let provider = &target.provider;
     let address = format!("{}{}", target.base_url.origin().ascii_serialization(), target.base_url.path());
     let address = format!("{} ({})", address.trim_end_matches('/'), provider.base_url_source);

@@ -4,8 +4,6 @@ mod anthropic;
 mod catalog;
 mod client;
 mod failure;
-mod headers;
-mod listing;
 mod omissions;
 mod openai;
 #[cfg(any(test, fuzzing))]
@@ -15,16 +13,15 @@ mod sse;
 mod tests;
 
 pub(super) use catalog::Providers;
-pub(super) use client::Client;
-pub(super) use failure::rejects_old_thinking;
-pub(super) use listing::models;
+pub(super) use client::{Client, models};
+pub(super) use failure::{explain, rejects_old_thinking};
 
-use super::history::{Entry, Object, Part};
+use self::catalog::Target;
+use super::entry::{Entry, Object, Part};
 use crate::Error;
-pub(crate) use crate::engine::kit::Voice;
+use crate::engine::kit::Voice;
 use crate::event::{StopReason, Usage};
 use crate::tool::{Image, ToolSpec};
-use catalog::Target;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Request<'a> {
@@ -53,14 +50,6 @@ pub(crate) struct Reply {
     pub usage: Option<Usage>,
 }
 
-impl Reply {
-    fn new(mut parts: Vec<Part>, stop: StopReason, usage: Option<Usage>) -> Self {
-        // A call from a reply that was cut short may be half written, even if it parses.
-        parts.retain(|part| stop == StopReason::EndTurn || !matches!(part, Part::Call(_)));
-        Self { parts, stop, usage }
-    }
-}
-
 /// More of one of a reply's texts.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Delta {
@@ -78,25 +67,30 @@ enum CacheControl {
 }
 
 /// One API's shape of requests and replies.
-trait Wire: Send + Sync {
+struct Wire {
     /// What follows the base URL.
-    fn path(&self) -> &'static str;
+    path: &'static str,
     /// What follows the base URL to list the models.
-    fn models_path(&self) -> &'static str;
-    /// The headers that every request needs, given the key.
-    fn headers(&self, key: Option<&str>) -> Vec<(&'static str, String)>;
-    fn encode(&self, target: &Target, request: &Request<'_>) -> serde_json::Result<Vec<u8>>;
-    fn decoder(&self) -> Box<dyn Decoder>;
+    models_path: &'static str,
+    encode: fn(&Target, &Request<'_>) -> serde_json::Result<Vec<u8>>,
+    decoder: fn() -> Box<dyn Decoder>,
 }
 
-/// Builds a [`Reply`] from a response's payloads, with no I/O.
+/// Puts the parts of a [`Reply`] together from a response's payloads, with no I/O.
 trait Decoder: Send {
-    fn take(&mut self, payload: &[u8]) -> Result<Vec<Delta>, Error>;
+    fn take(&mut self, payload: &[u8], progress: &mut Progress) -> Result<Vec<Delta>, Error>;
+    fn into_parts(self: Box<Self>) -> Vec<Part>;
+}
+
+/// What a response has said so far, beside its parts.
+#[derive(Default)]
+struct Progress {
+    stop: Option<StopReason>,
+    /// Whether the model refused, whatever reason it then gives for stopping.
+    is_refusal: bool,
+    usage: Option<Usage>,
     /// Whether the stream has said that nothing follows.
-    fn is_done(&self) -> bool;
-    /// Whether the model has said why it stopped.
-    fn has_stopped(&self) -> bool;
-    fn into_reply(self: Box<Self>) -> Reply;
+    is_done: bool,
 }
 
 /// Adds to a text field of a provider's own block.

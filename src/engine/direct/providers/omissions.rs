@@ -3,14 +3,15 @@
 //! An image stays in the history, so one that a model rejects would otherwise fail every later turn.
 
 use std::borrow::Cow;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use serde_json::Value;
 
-use super::super::history::{CallResult, Entry};
 use super::Request;
 use super::catalog::Target;
 use crate::base::text;
+use crate::engine::direct::entry::{CallResult, Entry};
 use crate::event::Notice;
 use crate::{Error, ErrorKind};
 
@@ -18,7 +19,7 @@ const ABOUT_IMAGES: [&str; 3] = ["image", "multimodal", "vision"];
 const ABOUT_SCHEMAS: [&str; 5] = ["schema", "response_format", "output_config", "output format", "grammar"];
 const MAX_CAUSE_CHARS: usize = 300;
 
-pub(super) struct Omissions {
+pub(crate) struct Omissions {
     no_images: AtomicBool,
     no_strict_schema: AtomicBool,
 }
@@ -30,7 +31,7 @@ impl Omissions {
     }
 
     /// Gives up what `error` complains of, if `request` had it. Each thing is given up once.
-    pub(super) fn add(&self, target: &Target, error: &Error, request: &Request<'_>) -> Option<Notice> {
+    pub(crate) fn add(&self, target: &Target, error: &Error, request: &Request<'_>) -> Option<Notice> {
         let words = error.message.to_lowercase().replace(&target.model.to_lowercase(), "");
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(phrase));
         // llama-server turns an image down with status 500.

@@ -2,21 +2,22 @@
 
 use bytes::Bytes;
 
-use super::super::history::History;
-use super::anthropic::Messages;
-use super::client::Response;
-use super::openai::ChatCompletions;
-use super::{Entry, Error, Part, Providers, Reply, Request, StopReason, Voice, Wire};
+use super::anthropic::MESSAGES;
+use super::openai::CHAT_COMPLETIONS;
+use super::sse::Response;
+use super::{Entry, Error, Part, Providers, Reply, Request, StopReason, Wire};
+use crate::engine::direct::history::History;
+use crate::engine::kit::Voice;
 
 pub(crate) fn check_messages(body: &[u8]) {
-    check(&Messages, body);
+    check(&MESSAGES, body);
 }
 
 pub(crate) fn check_chat_completions(body: &[u8]) {
-    check(&ChatCompletions, body);
+    check(&CHAT_COMPLETIONS, body);
 }
 
-fn check(wire: &dyn Wire, body: &[u8]) {
+fn check(wire: &Wire, body: &[u8]) {
     let whole = decode_in_chunks(wire, body, usize::MAX);
     assert_eq!(decode_in_chunks(wire, body, 1 + body.len() % 23), whole, "the result depends on where reads end");
     let Ok((reply, shown, _)) = whole else { return };
@@ -33,16 +34,16 @@ fn check(wire: &dyn Wire, body: &[u8]) {
 
     let catalog = Providers::new(&Default::default(), Default::default());
     let target = catalog.select(Some("ollama/m")).expect("a provider that needs no key");
-    let mut history = History::start(None, vec![Entry::user("Go")]);
-    history.add_reply(target.origin(), reply.parts).expect("a history with no file");
+    let mut history = History::start(None, vec![Entry::user("Go")], Default::default());
+    history.add_reply(target.origin(), reply.parts);
     let messages = history.to_send("", &target.origin());
     let request = Request { system: "s", messages: &messages, tools: &[], schema: None };
-    let sent = wire.encode(&target, &request).expect("a reply can be sent back");
+    let sent = (wire.encode)(&target, &request).expect("a reply can be sent back");
     serde_json::from_slice::<serde::de::IgnoredAny>(&sent).expect("a request is JSON");
 }
 
 /// Decodes a body that arrives `size` bytes at a time, and gives the reply with its text and reasoning as streamed.
-pub(super) fn decode_in_chunks(wire: &dyn Wire, body: &[u8], size: usize) -> Result<(Reply, String, String), Error> {
+pub(super) fn decode_in_chunks(wire: &Wire, body: &[u8], size: usize) -> Result<(Reply, String, String), Error> {
     let chunks: Vec<_> = body.chunks(size).map(|chunk| Ok(Bytes::copy_from_slice(chunk))).collect();
     let mut response = Response::new(wire, futures::stream::iter(chunks));
     let (mut text, mut reasoning) = (String::new(), String::new());

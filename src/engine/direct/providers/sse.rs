@@ -1,14 +1,19 @@
-//! A response's bytes as the data of its server-sent events, or as one body if the server did not stream.
+//! A response as it arrives: the data of its server-sent events, or one body if the server did not stream.
 
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures::stream::{self, BoxStream, Stream, StreamExt};
 use sse_stream::{Sse, SseByteStream};
 
+use super::{Decoder, Delta, Progress, Reply, Wire, failure};
 use crate::base::lock;
+use crate::event::StopReason;
 use crate::{Error, ErrorKind};
 
+/// How long to wait for a finished response to close, so that its connection can be used again.
+const CLOSE_TIMEOUT: Duration = Duration::from_millis(50);
 const MAX_PAYLOAD_BYTES: usize = 16 << 20;
 /// Far above the longest answer that a model can give, framing included.
 const MAX_RESPONSE_BYTES: usize = 256 << 20;
@@ -16,18 +21,20 @@ const MAX_RESPONSE_BYTES: usize = 256 << 20;
 pub(crate) struct Payload {
     pub bytes: Vec<u8>,
     /// The server did not stream, and this is all that it sent.
-    pub(super) is_whole_body: bool,
+    is_whole_body: bool,
 }
 
-pub(super) struct Payloads {
+pub(crate) struct Response {
     events: SseByteStream<BoxStream<'static, Result<Bytes, Error>>>,
     /// What has arrived since the last event with data.
     pending: Arc<Mutex<String>>,
     is_stream: bool,
+    decoder: Box<dyn Decoder>,
+    progress: Progress,
 }
 
-impl Payloads {
-    pub(super) fn new(body: impl Stream<Item = Result<Bytes, Error>> + Send + 'static) -> Self {
+impl Response {
+    pub(super) fn new(wire: &Wire, body: impl Stream<Item = Result<Bytes, Error>> + Send + 'static) -> Self {
         let pending = Arc::<Mutex<String>>::default();
         let (kept, mut received) = (pending.clone(), 0);
         // The parser drops a last event that has no blank line after it, has no limits, and fails on a stray byte.
@@ -41,11 +48,51 @@ impl Payloads {
             kept.push_str(&text);
             Ok(text.into())
         });
-        Self { events: SseByteStream::new(body.boxed()), pending, is_stream: false }
+        let events = SseByteStream::new(body.boxed());
+        Self { events, pending, is_stream: false, decoder: (wire.decoder)(), progress: Progress::default() }
     }
 
-    pub(super) async fn next(&mut self) -> Result<Option<Payload>, Error> {
-        while let Some(Sse { data, .. }) = self.events.next().await.transpose().map_err(failure)? {
+    pub(crate) async fn next_payload(&mut self) -> Result<Option<Payload>, Error> {
+        if self.progress.is_done {
+            return Ok(None);
+        }
+        match self.read().await {
+            // Only the token counts can be missing, and they are not worth a second request.
+            Err(error) if error.kind == ErrorKind::Network && self.progress.stop.is_some() => {
+                tracing::debug!("the stream broke after the answer: {error}");
+                Ok(None)
+            }
+            next => next,
+        }
+    }
+
+    pub(crate) fn decode(&mut self, payload: &Payload) -> Result<Vec<Delta>, Error> {
+        let deltas = self.decoder.take(&payload.bytes, &mut self.progress)?;
+        if payload.is_whole_body && !self.progress.is_done {
+            return Err(failure::of_stray_body(&payload.bytes));
+        }
+        Ok(deltas)
+    }
+
+    pub(crate) async fn finish(mut self) -> Result<Reply, Error> {
+        if !matches!(tokio::time::timeout(CLOSE_TIMEOUT, self.read()).await, Ok(Ok(None))) {
+            tracing::debug!("the response did not close, so its connection is not used again");
+        }
+        self.into_reply()
+    }
+
+    pub(super) fn into_reply(self) -> Result<Reply, Error> {
+        let Progress { stop, is_refusal, usage, is_done } = self.progress;
+        let stop = stop.or(is_done.then_some(StopReason::EndTurn));
+        let stop = stop.ok_or_else(|| Error::new(ErrorKind::Network, "the stream ended before the answer did"))?;
+        let (mut parts, stop) = (self.decoder.into_parts(), if is_refusal { StopReason::Refusal } else { stop });
+        // A call from a reply that was cut short may be half written, even if it parses.
+        parts.retain(|part| stop == StopReason::EndTurn || part.call().is_none());
+        Ok(Reply { parts, stop, usage })
+    }
+
+    async fn read(&mut self) -> Result<Option<Payload>, Error> {
+        while let Some(Sse { data, .. }) = self.events.next().await.transpose().map_err(broken)? {
             if let Some(data) = data.filter(|data| !data.is_empty()) {
                 self.is_stream = true;
                 lock(&self.pending).clear();
@@ -63,7 +110,7 @@ fn is_framing(line: &str) -> bool {
     [":", "data:", "event:", "id:", "retry:"].iter().any(|field| line.starts_with(field) || field.starts_with(line))
 }
 
-fn failure(error: sse_stream::Error) -> Error {
+fn broken(error: sse_stream::Error) -> Error {
     match std::error::Error::source(&error).and_then(|cause| cause.downcast_ref::<Error>()) {
         Some(own) => own.clone(),
         None => Error::new(ErrorKind::Network, format!("the stream is broken ({error})")).caused_by(error),

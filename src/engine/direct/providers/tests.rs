@@ -5,14 +5,14 @@ use proptest::prelude::*;
 use reqwest::StatusCode;
 use serde_json::{Value, json};
 
-use super::super::history::Call;
-use super::anthropic::Messages;
-use super::openai::ChatCompletions;
+use super::anthropic::MESSAGES;
+use super::openai::CHAT_COMPLETIONS;
 use super::properties::decode_in_chunks;
 use super::*;
 use crate::ErrorKind;
+use crate::engine::direct::entry::Call;
 
-fn decode(wire: &dyn Wire, body: &str) -> Result<(Reply, String, String), Error> {
+fn decode(wire: &Wire, body: &str) -> Result<(Reply, String, String), Error> {
     let whole = decode_in_chunks(wire, body.as_bytes(), usize::MAX);
     assert_eq!(decode_in_chunks(wire, body.as_bytes(), 1), whole, "the result depends on where reads end");
     whole
@@ -46,7 +46,7 @@ fn message(blocks: &[(Value, &[Value])], stop_reason: &str) -> String {
 }
 
 fn calls(reply: &Reply) -> Vec<(&str, &str, &str)> {
-    let calls = reply.parts.iter().filter_map(|part| if let Part::Call(call) = part { Some(call) } else { None });
+    let calls = reply.parts.iter().filter_map(Part::call);
     calls.map(|Call { id, name, arguments, .. }| (id.as_str(), name.as_str(), arguments.as_str())).collect()
 }
 
@@ -56,10 +56,10 @@ fn counts(reply: &Reply) -> [Option<u64>; 4] {
 }
 
 /// The reply as it goes back to the provider that wrote it.
-fn replayed(wire: &dyn Wire, reply: Reply) -> Value {
+fn replayed(wire: &Wire, reply: Reply) -> Value {
     let target = Providers::new(&Default::default(), Default::default()).select(Some("ollama/m")).unwrap();
     let messages = [Entry::Assistant { origin: target.origin(), parts: reply.parts }];
-    let body = wire.encode(&target, &Request { system: "s", messages: &messages, tools: &[], schema: None }).unwrap();
+    let body = (wire.encode)(&target, &Request { system: "s", messages: &messages, tools: &[], schema: None }).unwrap();
     serde_json::from_slice::<Value>(&body).unwrap()["messages"].as_array_mut().unwrap().pop().unwrap()
 }
 
@@ -77,7 +77,7 @@ fn thinking_goes_back_as_it_came() {
         (json!({"type": "text", "text": ""}), &[json!({"type": "text_delta", "text": "好"}), json!({"type": "new"})]),
         (json!({"type": "tool_use", "id": "t1", "name": "read", "input": {}}), &input),
     ];
-    let (reply, text, reasoning) = decode(&Messages, &message(&blocks, "tool_use")).unwrap();
+    let (reply, text, reasoning) = decode(&MESSAGES, &message(&blocks, "tool_use")).unwrap();
     assert_eq!((&*text, &*reasoning, counts(&reply)), ("好", "想想", [7, 5, 3, 9].map(Some)));
     let expected = json!({"role": "assistant", "content": [
         {"type": "thinking", "thinking": "想想", "signature": "c2ln", "later_field": 1},
@@ -85,7 +85,7 @@ fn thinking_goes_back_as_it_came() {
         {"type": "text", "text": "好"},
         {"type": "tool_use", "id": "t1", "name": "read", "input": {"path": "a"}},
     ]});
-    assert_eq!(replayed(&Messages, reply), expected);
+    assert_eq!(replayed(&MESSAGES, reply), expected);
 }
 
 #[test]
@@ -94,13 +94,13 @@ fn reasoning_has_two_names_and_goes_back_under_the_one_it_came_with() {
         let function = json!({"name": "read", "arguments": "{}"});
         let call = json!({"id": "c", "type": "function", "function": function, "extra_content": {"signature": "s"}});
         let deltas = [json!({name: "a"}), json!({name: "b", "content": null}), json!({"tool_calls": [call]})];
-        let (reply, _, reasoning) = decode(&ChatCompletions, &chat(deltas, "tool_calls")).unwrap();
+        let (reply, _, reasoning) = decode(&CHAT_COMPLETIONS, &chat(deltas, "tool_calls")).unwrap();
         assert_eq!(reasoning, "ab");
         let expected = json!({"role": "assistant", "content": null, name: "ab", "tool_calls": [call]});
-        assert_eq!(replayed(&ChatCompletions, reply), expected);
+        assert_eq!(replayed(&CHAT_COMPLETIONS, reply), expected);
     }
     let both = chat([json!({"reasoning": "a", "reasoning_content": "a"})], "stop");
-    assert_eq!(decode(&ChatCompletions, &both).unwrap().2, "a");
+    assert_eq!(decode(&CHAT_COMPLETIONS, &both).unwrap().2, "a");
 }
 
 #[test]
@@ -116,7 +116,7 @@ fn an_error_inside_a_successful_response_fails_with_its_message() {
         ("<html>\n<h1>boom</h1></html>".to_owned(), ErrorKind::InvalidRequest),
     ];
     for (body, kind) in cases {
-        for wire in [&Messages as &dyn Wire, &ChatCompletions] {
+        for wire in [&MESSAGES, &CHAT_COMPLETIONS] {
             let error = decode(wire, &body).unwrap_err();
             assert_eq!((error.kind, error.message.ends_with("boom")), (kind, true), "{body}: {error}");
         }
@@ -142,8 +142,8 @@ fn error_bodies_of_every_shape_give_a_kind_and_their_message() {
 #[test]
 fn a_stream_cut_anywhere_before_its_stop_reason_is_retryable_and_never_a_success() {
     let text: [(Value, &[Value]); 1] = [(json!({"type": "text", "text": "hi"}), &[])];
-    let streams: [(&dyn Wire, _); 2] =
-        [(&Messages, message(&text, "end_turn")), (&ChatCompletions, chat([json!({"content": "hi"})], "stop"))];
+    let streams: [(&Wire, _); 2] =
+        [(&MESSAGES, message(&text, "end_turn")), (&CHAT_COMPLETIONS, chat([json!({"content": "hi"})], "stop"))];
     for (wire, body) in streams {
         for end in 0..body.find("_reason").unwrap() {
             let error = decode(wire, &body[..end]).unwrap_err();
@@ -166,13 +166,13 @@ fn parallel_calls_are_told_apart_whatever_their_indexes_and_ids() {
                     part(index, "", repeated_name, second),
                     part(index, "", repeated_name, ""),
                 ];
-                let (reply, ..) = decode(&ChatCompletions, &chat(deltas, "stop")).unwrap();
+                let (reply, ..) = decode(&CHAT_COMPLETIONS, &chat(deltas, "stop")).unwrap();
                 assert_eq!(calls(&reply), [(one, "read", first), (two, "read", second)], "{index:?} {repeated_name:?}");
             }
         }
     }
     let interleaved = [part(Some(0), "x", read, ""), part(Some(1), "y", read, second), part(Some(0), "", None, first)];
-    let (reply, ..) = decode(&ChatCompletions, &chat(interleaved, "tool_calls")).unwrap();
+    let (reply, ..) = decode(&CHAT_COMPLETIONS, &chat(interleaved, "tool_calls")).unwrap();
     assert_eq!(calls(&reply), [("x", "read", first), ("y", "read", second)]);
 }
 
@@ -182,7 +182,7 @@ fn arguments_may_be_an_object_or_empty_but_not_broken() {
         [(json!({"a": 1}), Some(json!({"a": 1}))), (json!(""), Some(json!({}))), (json!("{\"a"), None)]
     {
         let call = json!({"tool_calls": [{"id": "x", "function": {"name": "read", "arguments": arguments}}]});
-        let (reply, ..) = decode(&ChatCompletions, &chat([call], "stop")).unwrap();
+        let (reply, ..) = decode(&CHAT_COMPLETIONS, &chat([call], "stop")).unwrap();
         let [Part::Call(call)] = &reply.parts[..] else { panic!("{reply:?}") };
         assert_eq!(call.input().ok().map(Value::from), expected);
     }
@@ -197,7 +197,7 @@ fn the_last_usage_holds_and_cached_tokens_are_counted_once() {
         json!({"usage": usage(3)}),
         json!({"choices": [], "usage": null}),
     ]);
-    assert_eq!(counts(&decode(&ChatCompletions, &body).unwrap().0), [Some(7), Some(5), None, Some(3)]);
+    assert_eq!(counts(&decode(&CHAT_COMPLETIONS, &body).unwrap().0), [Some(7), Some(5), None, Some(3)]);
 }
 
 #[test]
@@ -205,14 +205,14 @@ fn framing_does_not_change_the_answer() {
     let plain = chat([json!({"content": "中"}), json!({"content": "文"})], "stop");
     let choice = json!({"message": {"content": "中文"}, "finish_reason": "stop"});
     let whole = json!({"type": "message", "content": [{"type": "text", "text": "中文"}], "stop_reason": "end_turn"});
-    let cases: [(&dyn Wire, String); 7] = [
-        (&ChatCompletions, plain.replace('\n', "\r\n")),
-        (&ChatCompletions, format!("\u{feff}{}", plain.replace("data: ", ": keep-alive\n\ndata:"))),
-        (&ChatCompletions, plain.replace("\"choices\":", "\"choices\":\ndata: ")),
-        (&ChatCompletions, plain.replace("\n\ndata: [DONE]\n\n", "")),
-        (&ChatCompletions, format!("data: ping\n\n{plain}")),
-        (&ChatCompletions, format!("{:#}", json!({"choices": [choice]}))),
-        (&Messages, format!("{whole:#}")),
+    let cases: [(&Wire, String); 7] = [
+        (&CHAT_COMPLETIONS, plain.replace('\n', "\r\n")),
+        (&CHAT_COMPLETIONS, format!("\u{feff}{}", plain.replace("data: ", ": keep-alive\n\ndata:"))),
+        (&CHAT_COMPLETIONS, plain.replace("\"choices\":", "\"choices\":\ndata: ")),
+        (&CHAT_COMPLETIONS, plain.replace("\n\ndata: [DONE]\n\n", "")),
+        (&CHAT_COMPLETIONS, format!("data: ping\n\n{plain}")),
+        (&CHAT_COMPLETIONS, format!("{:#}", json!({"choices": [choice]}))),
+        (&MESSAGES, format!("{whole:#}")),
     ];
     for (wire, body) in cases {
         let (reply, text, _) = decode(wire, &body).unwrap();
@@ -226,12 +226,12 @@ fn a_stray_byte_costs_one_character() {
         .bytes()
         .map(|byte| if byte == b'~' { 0xff } else { byte })
         .collect::<Vec<_>>();
-    assert_eq!(decode_in_chunks(&ChatCompletions, &body, 1).unwrap().1, "a\u{fffd}b");
+    assert_eq!(decode_in_chunks(&CHAT_COMPLETIONS, &body, 1).unwrap().1, "a\u{fffd}b");
 }
 
 #[test]
 fn an_endless_line_is_an_error() {
-    let error = decode_in_chunks(&Messages, format!("data: {}", "x".repeat(17 << 20)).as_bytes(), 1 << 20).unwrap_err();
+    let error = decode_in_chunks(&MESSAGES, format!("data: {}", "x".repeat(17 << 20)).as_bytes(), 1 << 20).unwrap_err();
     assert!(error.message.contains("16 MiB"), "{error}");
 }
 
@@ -240,12 +240,12 @@ fn a_cut_or_refused_reply_says_so_and_holds_no_call() {
     let call = || json!({"tool_calls": [{"id": "x", "function": {"name": "shell", "arguments": "{}"}}]});
     let tool_use: [(Value, &[Value]); 1] =
         [(json!({"type": "tool_use", "id": "x", "name": "shell", "input": {}}), &[])];
-    let cases: [(&dyn Wire, _, _); 5] = [
-        (&ChatCompletions, chat([call()], "length"), StopReason::MaxTokens),
-        (&ChatCompletions, chat([call()], "content_filter"), StopReason::Refusal),
-        (&ChatCompletions, chat([json!({"refusal": "No."})], "stop"), StopReason::Refusal),
-        (&Messages, message(&tool_use, "max_tokens"), StopReason::MaxTokens),
-        (&Messages, message(&tool_use, "refusal"), StopReason::Refusal),
+    let cases: [(&Wire, _, _); 5] = [
+        (&CHAT_COMPLETIONS, chat([call()], "length"), StopReason::MaxTokens),
+        (&CHAT_COMPLETIONS, chat([call()], "content_filter"), StopReason::Refusal),
+        (&CHAT_COMPLETIONS, chat([json!({"refusal": "No."})], "stop"), StopReason::Refusal),
+        (&MESSAGES, message(&tool_use, "max_tokens"), StopReason::MaxTokens),
+        (&MESSAGES, message(&tool_use, "refusal"), StopReason::Refusal),
     ];
     for (wire, body, stop) in cases {
         let (reply, ..) = decode(wire, &body).unwrap();
@@ -273,7 +273,7 @@ proptest! {
         let deltas: Vec<Vec<_>> = fragments.iter().map(|call| call.iter().map(partial).collect()).collect();
         let start = |id: &String| json!({"type": "tool_use", "id": id, "name": "write", "input": {}});
         let blocks: Vec<_> = ids.iter().map(start).zip(deltas.iter().map(Vec::as_slice)).collect();
-        let (reply, ..) = decode(&Messages, &message(&blocks, "tool_use")).unwrap();
+        let (reply, ..) = decode(&MESSAGES, &message(&blocks, "tool_use")).unwrap();
         prop_assert_eq!(&calls(&reply), &expected);
 
         // Here the calls take turns, a fragment each.
@@ -284,7 +284,7 @@ proptest! {
         }
         turns.sort_by_key(|(turn, _)| *turn);
         let body = chat(turns.into_iter().map(|(_, call)| json!({"tool_calls": [call]})), "tool_calls");
-        let (reply, ..) = decode(&ChatCompletions, &body).unwrap();
+        let (reply, ..) = decode(&CHAT_COMPLETIONS, &body).unwrap();
         prop_assert_eq!(&calls(&reply), &expected);
     }
 }

@@ -2,16 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::action::{Action, Context, Failure, Output, arguments, blocking};
-use super::limits::MAX_FILE_BYTES;
-use super::workspace::Workspace;
+use super::scratch::MAX_FILE_BYTES;
+use super::workspace::{Context, Output, arguments};
 use crate::base::files::{self, ReadError, Readers};
+use crate::base::off_runtime;
 use crate::base::text::Decoded;
-use crate::event::{Change, ToolKind, ToolStarted};
+use crate::engine::host_tools::CallFailure;
+use crate::event::{Change, ToolKind};
 use crate::tool::ToolSpec;
 
 pub(super) fn write_spec() -> ToolSpec {
@@ -33,26 +33,21 @@ pub(super) fn edit_spec() -> ToolSpec {
 
 #[derive(Deserialize)]
 pub(super) struct Write {
-    path: String,
+    pub path: String,
     content: String,
 }
 
 #[derive(Deserialize)]
 pub(super) struct Edit {
-    path: String,
+    pub path: String,
     old: String,
     new: String,
     all: Option<bool>,
 }
 
-#[async_trait]
-impl Action for Write {
-    fn describe(&self, started: ToolStarted, workspace: &Workspace) -> ToolStarted {
-        started.with_paths(&workspace.cwd, [&self.path])
-    }
-
-    async fn run(self: Box<Self>, context: &Context<'_>) -> Result<Output, Failure> {
-        let Self { path, content } = *self;
+impl Write {
+    pub(super) async fn run(self, context: &Context<'_>) -> Result<Output, CallFailure> {
+        let Self { path, content } = self;
         // `read` cannot show such a file's bytes, so what the model writes back would lack them.
         let refusal = format!("{path} is not UTF-8, so write would damage it. Have it saved as UTF-8 first.");
         let is_lossy = |bytes: &[u8]| Decoded::new(bytes).is_some_and(|read| read.is_lossy);
@@ -61,18 +56,11 @@ impl Action for Write {
     }
 }
 
-#[async_trait]
-impl Action for Edit {
-    fn describe(&self, started: ToolStarted, workspace: &Workspace) -> ToolStarted {
-        started.with_paths(&workspace.cwd, [&self.path])
-    }
-
-    async fn run(self: Box<Self>, context: &Context<'_>) -> Result<Output, Failure> {
+impl Edit {
+    pub(super) async fn run(self, context: &Context<'_>) -> Result<Output, CallFailure> {
         change_file(context, &self.path.clone(), move |before| self.apply(before)).await
     }
-}
 
-impl Edit {
     fn apply(&self, before: Option<&[u8]>) -> Result<String, String> {
         let path = &self.path;
         let before = before.ok_or_else(|| format!("{path} does not exist. Create it with write."))?;
@@ -132,16 +120,14 @@ async fn change_file(
     context: &Context<'_>,
     name: &str,
     new_text: impl FnOnce(Option<&[u8]>) -> Result<String, String> + Send + 'static,
-) -> Result<Output, Failure> {
+) -> Result<Output, CallFailure> {
     let path = context.workspace.cwd.join(name);
     let seen = context.workspace.seen.clone();
-    let (path, seen, found, after, changes) = blocking(move || {
+    let (path, seen, found, after, changes) = off_runtime(move || {
         let found = Found::at(&path)?;
         if found.bytes.as_ref().is_some_and(|bytes| seen.is_outdated(&found.resolved, bytes)) {
-            return Err(format!(
-                "{} changed since you read it, so nothing was written. Read it again.",
-                path.display()
-            ));
+            let path = path.display();
+            return Err(format!("{path} changed since you read it, so nothing was written. Read it again."));
         }
         let after = new_text(found.bytes.as_deref())?;
         let before = found.bytes.as_deref().map(String::from_utf8_lossy);
@@ -153,7 +139,7 @@ async fn change_file(
         context.approve(&objection, &changes).await?;
     }
     let text = format!("{} {name}.", if found.bytes.is_some() { "Changed" } else { "Created" });
-    blocking(move || {
+    off_runtime(move || {
         // An approval can take minutes, and it holds only for the diff that was shown.
         if Found::at(&path)? != found {
             return Err(format!("{} changed in the meantime, so nothing was written. Read it again.", path.display()));

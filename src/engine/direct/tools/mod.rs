@@ -1,75 +1,100 @@
 //! The tools that the model can call, and the events and approvals around each call.
 
-mod action;
 mod change;
-mod hosted;
-mod limits;
 mod plan;
 mod read;
 mod scratch;
 mod search;
-mod seen;
 mod shell;
 mod workspace;
 
+use std::path::Path;
+
 use futures::StreamExt;
+use serde::Deserialize;
 use serde_json::Value;
 
-use super::history::{Call, CallResult};
+use self::scratch::MAX_RESULT_CHARS;
+use self::workspace::{Context, Output, Workspace};
+use super::entry::{Call, CallResult, Entry};
+use super::history::{History, Record};
 use crate::base::text;
-use crate::engine::host_tools::HostTool;
+use crate::engine::host_tools::{CallFailure, HostTool};
 use crate::engine::{Setup, TurnIo};
 use crate::event::{ToolCompleted, ToolKind, ToolStarted, ToolStatus};
-use crate::tool::ToolSpec;
+use crate::tool::{ToolResult, ToolSpec};
 use crate::{Environment, Error};
-use action::{Action, Context, Failure, Output, Parser, tool};
-use limits::MAX_RESULT_CHARS;
-use scratch::Scratch;
-use workspace::Workspace;
 
 /// As Base64. Anthropic refuses a request that holds a larger image.
 const MAX_IMAGE_BYTES: usize = 5 << 20;
 const MAX_PARALLEL_CALLS: usize = 8;
 
 pub(super) struct Toolbox {
-    specs: Vec<ToolSpec>,
-    /// In the order of `specs`.
-    parsers: Vec<Parser>,
+    pub specs: Vec<ToolSpec>,
+    hosted: Vec<HostTool>,
     workspace: Workspace,
-    /// For commands. It holds no provider's key.
-    environment: Environment,
-    scratch: Scratch,
+}
+
+/// A call with its parsed arguments, under the name of its tool.
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Action {
+    Read(read::Read),
+    Write(change::Write),
+    Edit(change::Edit),
+    Grep(search::Query),
+    Glob(search::Query),
+    Shell(shell::Shell),
+    Plan(plan::SetPlan),
+    #[serde(skip)]
+    Hosted(Box<HostTool>),
+}
+
+impl Action {
+    /// Adds what a person needs to see: the command or the paths.
+    fn describe(&self, started: ToolStarted, cwd: &Path) -> ToolStarted {
+        match self {
+            Self::Read(read::Read { path, .. }) => started.with_paths(cwd, [path]),
+            Self::Write(change::Write { path, .. }) | Self::Edit(change::Edit { path, .. }) => {
+                started.with_paths(cwd, [path])
+            }
+            Self::Grep(query) | Self::Glob(query) => {
+                ToolStarted { title: text::summary(&query.pattern, 160), ..started.with_paths(cwd, &query.path) }
+            }
+            Self::Shell(shell) => started.with_command(&shell.command),
+            Self::Plan(_) | Self::Hosted(_) => started,
+        }
+    }
+
+    async fn run(self, context: &Context<'_>) -> Result<Output, CallFailure> {
+        match self {
+            Self::Read(read) => read.run(context).await,
+            Self::Write(write) => write.run(context).await,
+            Self::Edit(edit) => edit.run(context).await,
+            Self::Grep(query) => query.grep(context).await,
+            Self::Glob(query) => query.glob(context).await,
+            Self::Shell(shell) => shell.run(context).await,
+            Self::Plan(plan) => plan.run(context).await,
+            Self::Hosted(tool) => {
+                let ToolResult { text, images, changes, .. } = tool.call(context.started, context.io).await?;
+                Ok(Output { text, images, changes, ..Output::default() })
+            }
+        }
+    }
 }
 
 impl Toolbox {
     pub(super) fn new(setup: &Setup, environment: Environment) -> Self {
-        let tools = [
-            tool::<read::Read>(read::spec()),
-            tool::<change::Write>(change::write_spec()),
-            tool::<change::Edit>(change::edit_spec()),
-            tool::<search::Grep>(search::grep_spec()),
-            tool::<search::Glob>(search::glob_spec()),
-            tool::<shell::Shell>(shell::spec()),
-            tool::<plan::SetPlan>(plan::spec()),
-        ];
         let hosted = HostTool::all(setup);
-        let is_replaced = |spec: &ToolSpec| hosted.iter().any(|tool| tool.spec.name == spec.name);
-        let own: Vec<_> = tools.into_iter().filter(|(spec, _)| !is_replaced(spec)).collect();
-        let (specs, parsers) = own.into_iter().chain(hosted.into_iter().map(hosted::tool)).unzip();
-        Self { specs, parsers, workspace: Workspace::new(setup), scratch: Scratch::new(&environment), environment }
+        let mut specs = vec![read::spec(), change::write_spec(), change::edit_spec()];
+        specs.extend([search::grep_spec(), search::glob_spec(), shell::spec(), plan::spec()]);
+        specs.retain(|spec| HostTool::find(&hosted, &spec.name).is_none());
+        specs.extend(hosted.iter().map(|tool| tool.spec.clone()));
+        Self { specs, hosted, workspace: Workspace::new(setup, environment) }
     }
 
-    pub(super) fn specs(&self) -> &[ToolSpec] {
-        &self.specs
-    }
-
-    /// Runs neighbouring read-only calls together and the others one by one. `store` gets the results in call order.
-    pub(super) async fn run_all(
-        &self,
-        calls: &[Call],
-        io: &TurnIo,
-        mut store: impl FnMut(CallResult) -> Result<(), Error>,
-    ) -> Result<(), Error> {
+    /// Runs neighbouring read-only calls together and the others one by one. The results are stored in call order.
+    pub(super) async fn run_all(&self, calls: &[Call], io: &TurnIo, history: &mut History) -> Result<(), Error> {
         let only_reads = |call: &Call| {
             self.specs.iter().any(|spec| spec.name == call.name && spec.read_only && !spec.needs_approval)
         };
@@ -78,7 +103,8 @@ impl Toolbox {
             let runs: Vec<_> = group.iter().map(|call| self.run(call, io)).collect();
             let mut results = futures::stream::iter(runs).buffered(MAX_PARALLEL_CALLS);
             while let Some(result) = results.next().await {
-                store(result)?;
+                history.record(Record::Add(Entry::Result(result)));
+                history.flush().await?;
             }
         }
         Ok(())
@@ -87,16 +113,15 @@ impl Toolbox {
     /// Runs one call and reports it. Whatever goes wrong is a result for the model, not a failure of the turn.
     async fn run(&self, call: &Call, io: &TurnIo) -> CallResult {
         let (started, action) = self.parse(call);
-        let has_events = action.as_ref().map_or(true, |action| action.has_tool_events());
+        // A plan has an event of its own.
+        let has_events = !matches!(action, Ok(Action::Plan(_)));
         if has_events {
             io.emit(started.clone()).await;
         }
-        let Self { workspace, environment, scratch, .. } = self;
-        let context = Context { workspace, environment, scratch, started: &started, io };
+        let context = Context { workspace: &self.workspace, started: &started, io };
         let (status, mut output) = match async { action?.run(&context).await }.await {
             Ok(output) => (if output.failed { ToolStatus::Failed } else { ToolStatus::Ok }, output),
-            Err(Failure::Failed(message)) => (ToolStatus::Failed, message.into()),
-            Err(Failure::Denied(message)) => (ToolStatus::Denied, message.into()),
+            Err(CallFailure { status, message }) => (status, message.into()),
         };
         self.fit(&mut output).await;
         let for_model = for_model(&output);
@@ -110,7 +135,7 @@ impl Toolbox {
     /// Brings a result within what the model can take, unless its tool has done so.
     async fn fit(&self, output: &mut Output) {
         if let Some(cut) = text::cut_middle(&output.text, MAX_RESULT_CHARS).filter(|_| !output.truncated) {
-            output.remarks.push(scratch::directions(&self.scratch.spill(&output.text).await));
+            output.remarks.push(scratch::directions(&self.workspace.scratch.spill(&output.text).await));
             (output.text, output.truncated) = (cut, true);
         }
         for image in output.images.extract_if(.., |image| image.base64().len() > MAX_IMAGE_BYTES) {
@@ -118,11 +143,11 @@ impl Toolbox {
         }
     }
 
-    fn parse(&self, call: &Call) -> (ToolStarted, Result<Box<dyn Action>, String>) {
+    fn parse(&self, call: &Call) -> (ToolStarted, Result<Action, String>) {
         let name = &call.name;
-        let tool = self.specs.iter().zip(&self.parsers).find(|(spec, _)| spec.name == *name);
+        let tool = self.specs.iter().find(|spec| spec.name == *name);
         let input = call.input().map(Value::from);
-        let mut started = ToolStarted::new(&call.id, name, tool.map_or(ToolKind::Other, |(spec, _)| spec.kind));
+        let mut started = ToolStarted::new(&call.id, name, tool.map_or(ToolKind::Other, |spec| spec.kind));
         started.input = input.as_ref().map_or_else(|_| call.arguments.as_str().into(), Value::clone);
         let action = match (tool, input) {
             (None, _) => {
@@ -130,12 +155,14 @@ impl Toolbox {
                 Err(format!("There is no tool named {name:?}. The tools are {}.", names.join(", ")))
             }
             (_, Err(cause)) => Err(format!("The arguments are not a valid JSON object: {cause}. Call {name} again.")),
-            (Some((_, parser)), Ok(input)) => {
-                parser(input).map_err(|cause| format!("Bad arguments for {name}: {cause}."))
-            }
+            (_, Ok(input)) => match HostTool::find(&self.hosted, name) {
+                Some(tool) => Ok(Action::Hosted(Box::new(tool.clone()))),
+                None => serde_json::from_value(Value::from_iter([(name, input)]))
+                    .map_err(|cause| format!("Bad arguments for {name}: {cause}.")),
+            },
         };
         if let Ok(action) = &action {
-            started = action.describe(started, &self.workspace);
+            started = action.describe(started, &self.workspace.cwd);
         }
         (started, action)
     }

@@ -1,10 +1,10 @@
 //! The `plan` tool.
 
-use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::action::{Action, Context, Failure, Output, arguments};
+use super::workspace::{Context, Output, arguments};
+use crate::engine::host_tools::CallFailure;
 use crate::event::{AgentEvent, Plan, PlanStatus, PlanStep};
 use crate::tool::ToolSpec;
 
@@ -20,13 +20,8 @@ pub(super) struct SetPlan {
     steps: Vec<PlanStep>,
 }
 
-#[async_trait]
-impl Action for SetPlan {
-    fn has_tool_events(&self) -> bool {
-        false
-    }
-
-    async fn run(self: Box<Self>, context: &Context<'_>) -> Result<Output, Failure> {
+impl SetPlan {
+    pub(super) async fn run(self, context: &Context<'_>) -> Result<Output, CallFailure> {
         if self.steps.iter().any(|step| step.status == PlanStatus::Unknown) {
             return Err("Each `status` must be pending, in_progress or completed.".to_owned().into());
         }

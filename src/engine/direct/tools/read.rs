@@ -1,15 +1,14 @@
 //! The `read` tool.
 
-use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::action::{Action, Context, Failure, Output, arguments, blocking};
-use super::limits::{MAX_FILE_BYTES, MAX_RESULT_CHARS};
-use super::workspace::Workspace;
+use super::scratch::{MAX_FILE_BYTES, MAX_RESULT_CHARS};
+use super::workspace::{Context, Output, arguments};
 use crate::base::files::{self, ReadError};
-use crate::base::text;
-use crate::event::{ToolKind, ToolStarted};
+use crate::base::{off_runtime, text};
+use crate::engine::host_tools::CallFailure;
+use crate::event::ToolKind;
 use crate::tool::{Image, ToolSpec};
 
 pub(super) fn spec() -> ToolSpec {
@@ -24,21 +23,16 @@ pub(super) fn spec() -> ToolSpec {
 
 #[derive(Deserialize)]
 pub(super) struct Read {
-    path: String,
+    pub path: String,
     offset: Option<usize>,
     limit: Option<usize>,
 }
 
-#[async_trait]
-impl Action for Read {
-    fn describe(&self, started: ToolStarted, workspace: &Workspace) -> ToolStarted {
-        started.with_paths(&workspace.cwd, [&self.path])
-    }
-
-    async fn run(self: Box<Self>, context: &Context<'_>) -> Result<Output, Failure> {
+impl Read {
+    pub(super) async fn run(self, context: &Context<'_>) -> Result<Output, CallFailure> {
         let path = context.workspace.cwd.join(&self.path);
         let seen = context.workspace.seen.clone();
-        blocking(move || {
+        let read = move || {
             let bytes = files::read_bytes(&path, MAX_FILE_BYTES).map_err(|cause| match path.is_dir() {
                 true => format!("{} is a folder. List it with glob.", self.path),
                 false => format!("{} {cause}.", self.path),
@@ -51,12 +45,10 @@ impl Action for Read {
                 return Ok(Output { text, images: vec![image], ..Output::default() });
             }
             self.excerpt(&text::decode(&bytes).ok_or_else(|| format!("{} {}.", self.path, ReadError::Binary))?)
-        })
-        .await
+        };
+        Ok(off_runtime(read).await?)
     }
-}
 
-impl Read {
     fn excerpt(&self, whole: &str) -> Result<Output, String> {
         let (total, skipped) = (whole.lines().count(), self.offset.unwrap_or(1).saturating_sub(1));
         if skipped >= total.max(1) {
@@ -73,10 +65,8 @@ impl Read {
             output.text.push_str(text::cut_middle(line, MAX_RESULT_CHARS).as_deref().unwrap_or(line));
             last += 1;
         }
-        let (first, next) = (skipped + 1, last + 1);
-        output
-            .remarks
-            .extend((last < total).then(|| format!("lines {first} to {last} of {total}; offset {next} reads on")));
+        let rest = format!("lines {} to {last} of {total}; offset {} reads on", skipped + 1, last + 1);
+        output.remarks.extend((last < total).then_some(rest));
         Ok(output)
     }
 }

@@ -1,4 +1,4 @@
-//! The session's scratch folder, and the long results that are kept in it.
+//! The sizes that the tools keep to, and the session's scratch folder, which holds the results that are longer.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -7,10 +7,14 @@ use tokio::fs::File;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::OnceCell;
 
-use super::limits::MAX_FILE_BYTES;
 use crate::Environment;
 use crate::base::error::Logged;
+use crate::base::off_runtime;
 use crate::process::ScratchFolder;
+
+/// The most that the model gets of one result. Each tool says how to get the rest.
+pub(super) const MAX_RESULT_CHARS: usize = 40_000;
+pub(super) const MAX_FILE_BYTES: u64 = 32 << 20;
 
 /// The folder is made when it is first needed.
 pub(super) struct Scratch {
@@ -33,7 +37,7 @@ impl Scratch {
                 io::Error::other(format!("no scratch folder can be made in {parent} ({cause}); set TMPDIR to another"))
             })
         };
-        Ok(self.folder.get_or_try_init(|| async { tokio::task::spawn_blocking(make).await? }).await?.path())
+        Ok(self.folder.get_or_try_init(|| off_runtime(make)).await?.path())
     }
 
     /// Starts a file with `text`. Its name is new, since commands can leave links in the folder.

@@ -2,19 +2,18 @@
 
 use std::path::{Path, PathBuf};
 
-use async_trait::async_trait;
-use globset::{GlobBuilder, GlobMatcher};
+use globset::GlobBuilder;
 use grep_regex::RegexMatcherBuilder;
 use grep_searcher::{BinaryDetection, SearcherBuilder, sinks};
 use serde::Deserialize;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::action::{Action, Context, Failure, Output, arguments, blocking};
-use super::limits::{MAX_FILE_BYTES, MAX_RESULT_CHARS};
-use super::workspace::Workspace;
-use crate::base::text;
-use crate::event::{ToolKind, ToolStarted};
+use super::scratch::{MAX_FILE_BYTES, MAX_RESULT_CHARS};
+use super::workspace::{Context, Output, Workspace, arguments};
+use crate::base::{off_runtime, text};
+use crate::engine::host_tools::CallFailure;
+use crate::event::ToolKind;
 use crate::tool::ToolSpec;
 
 const MAX_MATCHES: usize = 500;
@@ -39,25 +38,14 @@ pub(super) fn glob_spec() -> ToolSpec {
 }
 
 #[derive(Deserialize)]
-struct Query {
-    pattern: String,
-    path: Option<String>,
+pub(super) struct Query {
+    pub pattern: String,
+    pub path: Option<String>,
 }
 
-#[derive(Deserialize)]
-pub(super) struct Grep(Query);
-
-#[derive(Deserialize)]
-pub(super) struct Glob(Query);
-
-#[async_trait]
-impl Action for Grep {
-    fn describe(&self, started: ToolStarted, workspace: &Workspace) -> ToolStarted {
-        self.0.describe(started, workspace)
-    }
-
-    async fn run(self: Box<Self>, context: &Context<'_>) -> Result<Output, Failure> {
-        let matcher = RegexMatcherBuilder::new().multi_line(true).crlf(true).build(&self.0.pattern);
+impl Query {
+    pub(super) async fn grep(self, context: &Context<'_>) -> Result<Output, CallFailure> {
+        let matcher = RegexMatcherBuilder::new().multi_line(true).crlf(true).build(&self.pattern);
         let matcher = matcher.map_err(|cause| format!("The pattern is not a valid regular expression: {cause}"))?;
         let mut searcher = SearcherBuilder::new()
             .binary_detection(BinaryDetection::quit(0))
@@ -65,7 +53,7 @@ impl Action for Grep {
             .heap_limit(Some(MAX_FILE_BYTES as usize))
             .build();
         let cwd = context.workspace.cwd.clone();
-        search(self.0.root(context.workspace), None, move |file, matches| {
+        search(self.root(context.workspace), None, move |file, matches| {
             let sink = sinks::Lossy(|number, line| {
                 let line = text::head(line.trim_end(), MAX_LINE_CHARS);
                 Ok(matches.add(&format!("{}:{number}:{line}", shown(file, &cwd))))
@@ -76,22 +64,16 @@ impl Action for Grep {
         })
         .await
     }
-}
 
-#[async_trait]
-impl Action for Glob {
-    fn describe(&self, started: ToolStarted, workspace: &Workspace) -> ToolStarted {
-        self.0.describe(started, workspace)
-    }
-
-    async fn run(self: Box<Self>, context: &Context<'_>) -> Result<Output, Failure> {
+    pub(super) async fn glob(self, context: &Context<'_>) -> Result<Output, CallFailure> {
         // The walk starts below the pattern's fixed folders, which may also be absolute or lead upwards.
-        let pattern = &self.0.pattern;
+        let pattern = &self.pattern;
         let fixed = &pattern[..pattern.find(['*', '?', '[', '{', '\\']).unwrap_or(pattern.len())];
         let (folders, rest) = pattern.split_at(fixed.rfind('/').map_or(0, |slash| slash + 1));
-        let root: PathBuf = self.0.root(context.workspace).join(folders).components().collect();
+        let root: PathBuf = self.root(context.workspace).join(folders).components().collect();
         let rest = if rest.is_empty() { "*" } else { rest };
-        let matcher = glob_matcher(rest)?;
+        let glob = GlobBuilder::new(rest).literal_separator(true).build();
+        let matcher = glob.map_err(|cause| format!("The pattern is not a valid glob: {cause}"))?.compile_matcher();
         let depth = (!rest.contains("**")).then(|| rest.split('/').count());
         let cwd = context.workspace.cwd.clone();
         search(root.clone(), depth, move |file, matches| {
@@ -101,21 +83,10 @@ impl Action for Glob {
         })
         .await
     }
-}
-
-impl Query {
-    fn describe(&self, started: ToolStarted, workspace: &Workspace) -> ToolStarted {
-        ToolStarted { title: text::summary(&self.pattern, 160), ..started.with_paths(&workspace.cwd, &self.path) }
-    }
 
     fn root(&self, workspace: &Workspace) -> PathBuf {
         workspace.cwd.join(self.path.as_deref().unwrap_or_default()).components().collect()
     }
-}
-
-fn glob_matcher(pattern: &str) -> Result<GlobMatcher, String> {
-    let glob = GlobBuilder::new(pattern).literal_separator(true).build();
-    Ok(glob.map_err(|cause| format!("The pattern is not a valid glob: {cause}"))?.compile_matcher())
 }
 
 fn shown(file: &Path, cwd: &Path) -> String {
@@ -146,10 +117,10 @@ async fn search(
     root: PathBuf,
     depth: Option<usize>,
     mut visit: impl FnMut(&Path, &mut Matches) + Send + 'static,
-) -> Result<Output, Failure> {
+) -> Result<Output, CallFailure> {
     let dropped = CancellationToken::new();
     let _guard = dropped.clone().drop_guard();
-    blocking(move || {
+    off_runtime(move || {
         root.metadata().map_err(|cause| format!("Cannot search {}: {cause}.", root.display()))?;
         let walk = ignore::WalkBuilder::new(&root)
             .hidden(false)
@@ -160,7 +131,7 @@ async fn search(
             .sort_by_file_name(Ord::cmp)
             .build();
         let mut matches = Matches::default();
-        for entry in walk.flatten() {
+        for entry in walk.filter_map(|entry| entry.inspect_err(|error| tracing::debug!("passed over: {error}")).ok()) {
             if matches.overflowed || dropped.is_cancelled() {
                 break;
             }

@@ -6,7 +6,6 @@ use std::path::Path;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
-use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::json;
 use tokio::io::AsyncReadExt;
@@ -14,14 +13,13 @@ use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
 use tokio::time::timeout;
 
-use super::action::{Action, Context, Failure, Output, arguments, blocking};
-use super::limits::MAX_RESULT_CHARS;
-use super::scratch::{self, Scratch, Spill};
-use super::workspace::Workspace;
+use super::scratch::{self, MAX_RESULT_CHARS, Scratch, Spill};
+use super::workspace::{Context, Output, arguments};
 use crate::base::error::Logged;
-use crate::base::text;
-use crate::event::{Access, AgentEvent, Text, ToolKind, ToolStarted};
-use crate::process::{Sandbox, Tree};
+use crate::base::{off_runtime, text};
+use crate::engine::host_tools::CallFailure;
+use crate::event::{Access, AgentEvent, Text, ToolKind};
+use crate::process::{Sandbox, Tree, Utf8Stream};
 use crate::tool::ToolSpec;
 
 const DEFAULT_TIMEOUT_SECONDS: u64 = 600;
@@ -49,28 +47,23 @@ pub(super) fn spec() -> ToolSpec {
 
 #[derive(Deserialize)]
 pub(super) struct Shell {
-    command: String,
+    pub command: String,
     timeout: Option<u64>,
     outside_sandbox: Option<bool>,
 }
 
-#[async_trait]
-impl Action for Shell {
-    fn describe(&self, started: ToolStarted, _: &Workspace) -> ToolStarted {
-        started.with_command(&self.command)
-    }
-
-    async fn run(self: Box<Self>, context: &Context<'_>) -> Result<Output, Failure> {
+impl Shell {
+    pub(super) async fn run(self, context: &Context<'_>) -> Result<Output, CallFailure> {
         let cannot_run = |cause| format!("The command could not run: {cause}.");
-        let scratch = context.scratch.path().await.map_err(cannot_run)?;
+        let scratch = context.workspace.scratch.path().await.map_err(cannot_run)?;
         let sandbox = self.confinement(context, scratch).await?;
         // Models write for bash.
-        let search_path = context.environment.get_os("PATH").map(ToOwned::to_owned);
+        let search_path = context.workspace.environment.get_os("PATH").map(ToOwned::to_owned);
         let shell =
-            blocking(|| Ok(which::which_in("bash", search_path, "/").unwrap_or_else(|_| "/bin/sh".into()))).await?;
+            off_runtime(|| which::which_in("bash", search_path, "/").unwrap_or_else(|_| "/bin/sh".into())).await;
         let (mut child, mut tree, mut pipe) = self.spawn(&shell, context, scratch, sandbox).map_err(cannot_run)?;
         let seconds = self.timeout.filter(|seconds| *seconds > 0).unwrap_or(DEFAULT_TIMEOUT_SECONDS);
-        let mut capture = Capture::new(context.scratch);
+        let mut capture = Capture::new(&context.workspace.scratch);
         let mut exit = std::pin::pin!(timeout(Duration::from_secs(seconds), child.wait()));
         let exit = loop {
             tokio::select! {
@@ -109,11 +102,9 @@ impl Action for Shell {
         }
         Ok(output)
     }
-}
 
-impl Shell {
     /// The sandbox to run in. It is `None` only when the command is allowed to run without one.
-    async fn confinement<'a>(&self, context: &Context<'a>, scratch: &Path) -> Result<Option<&'a Sandbox>, Failure> {
+    async fn confinement<'a>(&self, context: &Context<'a>, scratch: &Path) -> Result<Option<&'a Sandbox>, CallFailure> {
         if context.workspace.access == Access::Full {
             return Ok(None);
         }
@@ -137,7 +128,7 @@ impl Shell {
         let (reader, writer) = io::pipe()?;
         let mut command = Command::new(shell);
         command.args(["-c", "--", &self.command]).current_dir(cwd);
-        command.env_clear().envs(context.environment.iter()).env("PWD", cwd).env("TMPDIR", scratch);
+        command.env_clear().envs(context.workspace.environment.iter()).env("PWD", cwd).env("TMPDIR", scratch);
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
         let (child, tree) = match sandbox {
             Some(sandbox) => Tree::spawn_by(&mut command, &[scratch], |command| sandbox.spawn(command))?,
@@ -162,7 +153,7 @@ fn exit_code(status: ExitStatus) -> i32 {
 struct Capture<'a> {
     scratch: &'a Scratch,
     spill: Option<io::Result<Spill>>,
-    decoder: encoding_rs::Decoder,
+    decoder: Utf8Stream,
     has_ended: bool,
     head: String,
     tail: String,
@@ -171,7 +162,7 @@ struct Capture<'a> {
 
 impl<'a> Capture<'a> {
     fn new(scratch: &'a Scratch) -> Self {
-        let decoder = encoding_rs::UTF_8.new_decoder_without_bom_handling();
+        let decoder = Utf8Stream::default();
         Self { scratch, spill: None, decoder, has_ended: false, head: String::new(), tail: String::new(), chars: 0 }
     }
 
@@ -182,9 +173,7 @@ impl<'a> Capture<'a> {
         }
         let mut bytes = Vec::with_capacity(16 << 10);
         self.has_ended = pipe.read_buf(&mut bytes).await.or_log("read a command's output").unwrap_or(0) == 0;
-        let mut piece = String::with_capacity(self.decoder.max_utf8_buffer_length(bytes.len())?);
-        let _ = self.decoder.decode_to_string(&bytes, &mut piece, self.has_ended);
-        Some(piece)
+        Some(self.decoder.decode((!self.has_ended).then_some(&bytes)))
     }
 
     /// Keeps a piece of output, and returns as much of it as is to be shown.

@@ -4,9 +4,10 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use crate::engine::direct::history::{Call, Object, Part};
+use crate::engine::direct::entry::{Call, Object, Part};
 use crate::engine::direct::providers::failure::{WireError, parse_payload};
-use crate::engine::direct::providers::{Decoder, Delta, Reply, Voice, append_text};
+use crate::engine::direct::providers::{Decoder, Delta, Progress, append_text};
+use crate::engine::kit::Voice;
 use crate::event::{StopReason, Usage};
 use crate::{Error, ErrorKind};
 
@@ -102,10 +103,6 @@ pub(super) struct ChunkDecoder {
     text: String,
     native: Object,
     calls: Vec<OpenCall>,
-    is_refusal: bool,
-    stop: Option<StopReason>,
-    usage: Option<Usage>,
-    is_done: bool,
 }
 
 struct OpenCall {
@@ -116,52 +113,40 @@ struct OpenCall {
 }
 
 impl Decoder for ChunkDecoder {
-    fn take(&mut self, payload: &[u8]) -> Result<Vec<Delta>, Error> {
-        self.is_done |= payload.trim_ascii() == b"[DONE]";
+    fn take(&mut self, payload: &[u8], progress: &mut Progress) -> Result<Vec<Delta>, Error> {
+        progress.is_done |= payload.trim_ascii() == b"[DONE]";
         let Some(Chunk { choices, usage, error }) = parse_payload(payload)? else { return Ok(Vec::new()) };
         let mut choice = choices.into_iter().flatten().next();
         if let Some(error) = error.or_else(|| choice.as_mut()?.error.take()) {
             return Err(error.into_error());
         }
-        self.usage = usage.map(Usage::from).or(self.usage.take());
+        progress.usage = usage.map(Usage::from).or(progress.usage.take());
         let Some(choice) = choice else { return Ok(Vec::new()) };
-        self.stop = match choice.finish_reason.as_deref() {
-            None | Some("") => self.stop,
+        progress.stop = match choice.finish_reason.as_deref() {
+            None | Some("") => progress.stop,
             Some("length") => Some(StopReason::MaxTokens),
             Some("content_filter") => Some(StopReason::Refusal),
             Some(reason @ ("error" | "insufficient_system_resource")) => {
-                return Err(Error::new(
-                    ErrorKind::Overloaded,
-                    format!("the answer broke off with the reason {reason}"),
-                ));
+                let message = format!("the answer broke off with the reason {reason}");
+                return Err(Error::new(ErrorKind::Overloaded, message));
             }
             // Calls are run because they are there: several servers end them with `stop`.
             Some(_) => Some(StopReason::EndTurn),
         };
-        self.is_done |= choice.delta.is_none() && choice.message.is_some();
-        Ok(choice.delta.or(choice.message).map(|fragment| self.take_fragment(fragment)).unwrap_or_default())
+        progress.is_done |= choice.delta.is_none() && choice.message.is_some();
+        Ok(choice.delta.or(choice.message).map(|fragment| self.take_fragment(fragment, progress)).unwrap_or_default())
     }
 
-    fn is_done(&self) -> bool {
-        self.is_done
-    }
-
-    fn has_stopped(&self) -> bool {
-        self.stop.is_some()
-    }
-
-    fn into_reply(self: Box<Self>) -> Reply {
+    fn into_parts(self: Box<Self>) -> Vec<Part> {
         let native = (!self.native.is_empty()).then_some(Part::Native { fields: self.native });
         let text = (!self.text.is_empty()).then_some(Part::Text { text: self.text });
         let calls = self.calls.into_iter().filter(|open| !(open.may_be_repeat && open.call.arguments.is_empty()));
-        let parts = native.into_iter().chain(text).chain(calls.map(|open| Part::Call(open.call)));
-        let stop = if self.is_refusal { StopReason::Refusal } else { self.stop.unwrap_or_default() };
-        Reply::new(parts.collect(), stop, self.usage)
+        native.into_iter().chain(text).chain(calls.map(|open| Part::Call(open.call))).collect()
     }
 }
 
 impl ChunkDecoder {
-    fn take_fragment(&mut self, fragment: Fragment) -> Vec<Delta> {
+    fn take_fragment(&mut self, fragment: Fragment, progress: &mut Progress) -> Vec<Delta> {
         // A server that sends both fields sends the same words in each.
         let mut reasoning = String::new();
         for (name, text) in [("reasoning", fragment.reasoning), ("reasoning_content", fragment.reasoning_content)] {
@@ -185,7 +170,7 @@ impl ChunkDecoder {
             None => String::new(),
         };
         if let Some(refusal) = fragment.refusal.filter(|refusal| !refusal.is_empty()) {
-            self.is_refusal = true;
+            progress.is_refusal = true;
             text.push_str(&refusal);
         }
         self.text.push_str(&text);

@@ -7,54 +7,36 @@ use serde_json::Value;
 
 use self::chunks::ChunkDecoder;
 use super::catalog::Target;
-use super::{CacheControl, Decoder, Request, Wire};
-use crate::engine::direct::history::{Call, Entry, Object, Part};
+use super::{CacheControl, Request, Wire};
+use crate::engine::direct::entry::{Call, Entry, Object, Part};
 use crate::engine::schema;
 use crate::tool::Image;
 
-pub(super) struct ChatCompletions;
+pub(super) const CHAT_COMPLETIONS: Wire =
+    Wire { path: "/chat/completions", models_path: "/models", encode, decoder: || Box::<ChunkDecoder>::default() };
 
-impl Wire for ChatCompletions {
-    fn path(&self) -> &'static str {
-        "/chat/completions"
-    }
-
-    fn models_path(&self) -> &'static str {
-        "/models"
-    }
-
-    fn headers(&self, key: Option<&str>) -> Vec<(&'static str, String)> {
-        Vec::from_iter(key.map(|key| ("authorization", format!("Bearer {key}"))))
-    }
-
-    fn encode(&self, target: &Target, request: &Request<'_>) -> serde_json::Result<Vec<u8>> {
-        // OpenAI's reasoning models reject the old name of the limit, and most other servers know only that one.
-        let (limit, is_openai) = (target.provider.settings.max_output_tokens, target.provider.name == "openai");
-        let tools = request.tools.iter().map(|tool| Tool::Function {
-            function: Definition { name: &tool.name, description: &tool.description, parameters: &tool.input_schema },
-        });
-        let system = Message::System { content: request.system };
-        let strict = request.schema.and_then(|asked| schema::strict(asked, &[]));
-        // Other makers' models cache without being asked.
-        let asks_for_cache = target.provider.name == "openrouter" && target.model.starts_with("anthropic/");
-        serde_json::to_vec(&Body {
-            model: &target.model,
-            stream: true,
-            stream_options: StreamOptions { include_usage: true },
-            max_completion_tokens: limit.filter(|_| is_openai),
-            max_tokens: limit.filter(|_| !is_openai),
-            reasoning_effort: target.provider.settings.reasoning_effort.as_deref(),
-            response_format: strict
-                .map(|schema| Format::JsonSchema { json_schema: NamedSchema { name: "answer", strict: true, schema } }),
-            cache_control: asks_for_cache.then_some(CacheControl::Ephemeral),
-            tools: tools.collect(),
-            messages: [system].into_iter().chain(messages(request.messages)).collect(),
-        })
-    }
-
-    fn decoder(&self) -> Box<dyn Decoder> {
-        Box::<ChunkDecoder>::default()
-    }
+fn encode(target: &Target, request: &Request<'_>) -> serde_json::Result<Vec<u8>> {
+    // OpenAI's reasoning models reject the old name of the limit, and most other servers know only that one.
+    let (limit, is_openai) = (target.provider.settings.max_output_tokens, target.provider.name == "openai");
+    let tools = request.tools.iter();
+    let tools =
+        tools.map(|it| Tool::Function { name: &it.name, description: &it.description, parameters: &it.input_schema });
+    let system = Message::System { content: request.system };
+    let strict = request.schema.and_then(|asked| schema::strict(asked, &[]));
+    // Other makers' models cache without being asked.
+    let asks_for_cache = target.provider.name == "openrouter" && target.model.starts_with("anthropic/");
+    serde_json::to_vec(&Body {
+        model: &target.model,
+        stream: true,
+        stream_options: StreamOptions { include_usage: true },
+        max_completion_tokens: limit.filter(|_| is_openai),
+        max_tokens: limit.filter(|_| !is_openai),
+        reasoning_effort: target.provider.settings.reasoning_effort.as_deref(),
+        response_format: strict.map(|schema| Format::JsonSchema { name: "answer", strict: true, schema }),
+        cache_control: asks_for_cache.then_some(CacheControl::Ephemeral),
+        tools: tools.collect(),
+        messages: [system].into_iter().chain(messages(request.messages)).collect(),
+    })
 }
 
 #[derive(Serialize)]
@@ -78,16 +60,9 @@ struct Body<'a> {
 }
 
 #[derive(Serialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
+#[serde(tag = "type", content = "json_schema", rename_all = "snake_case")]
 enum Format {
-    JsonSchema { json_schema: NamedSchema },
-}
-
-#[derive(Serialize)]
-struct NamedSchema {
-    name: &'static str,
-    strict: bool,
-    schema: Value,
+    JsonSchema { name: &'static str, strict: bool, schema: Value },
 }
 
 #[derive(Serialize)]
@@ -96,16 +71,9 @@ struct StreamOptions {
 }
 
 #[derive(Serialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
+#[serde(tag = "type", content = "function", rename_all = "snake_case")]
 enum Tool<'a> {
-    Function { function: Definition<'a> },
-}
-
-#[derive(Serialize)]
-struct Definition<'a> {
-    name: &'a str,
-    description: &'a str,
-    parameters: &'a Value,
+    Function { name: &'a str, description: &'a str, parameters: &'a Value },
 }
 
 #[derive(Serialize)]

@@ -1,10 +1,89 @@
-//! Everything that turns what happened into something that a provider accepts.
+//! The entries of a history, in a form that belongs to no provider, and their repair for one that is to read them.
 
 use std::collections::HashSet;
 
-use super::{Call, CallResult, Entry, Part};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::blocks::Receipt;
+use crate::tool::Image;
 
 const INTERRUPTED: &str = "This call was interrupted. It may have run in part, or not at all.";
+
+pub(super) type Object = Map<String, Value>;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(super) enum Entry {
+    User {
+        text: String,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        images: Vec<Image>,
+        /// That of the guidance at its head.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        receipt: Option<Receipt>,
+    },
+    Assistant {
+        /// The provider that wrote it, which alone gets its [`Part::Native`] and [`Call::native`] back.
+        origin: String,
+        parts: Vec<Part>,
+    },
+    Result(CallResult),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(super) enum Part {
+    Text {
+        text: String,
+    },
+    Call(Call),
+    /// What a provider wants back exactly as it came, such as signed thinking.
+    Native {
+        fields: Object,
+    },
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Call {
+    pub id: String,
+    pub name: String,
+    /// As the model wrote them, which need not be JSON.
+    pub arguments: String,
+    #[serde(default, skip_serializing_if = "Object::is_empty")]
+    pub native: Object,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct CallResult {
+    pub call_id: String,
+    pub text: String,
+    pub is_error: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<Image>,
+}
+
+impl Entry {
+    pub(super) fn user(text: impl Into<String>) -> Self {
+        Self::User { text: text.into(), images: Vec::new(), receipt: None }
+    }
+}
+
+impl Call {
+    /// The arguments as an object. None at all count as an empty one.
+    pub(super) fn input(&self) -> Result<Object, serde_json::Error> {
+        match self.arguments.trim() {
+            "" | "null" => Ok(Object::new()),
+            arguments => crate::process::parse_frame(arguments.as_bytes()),
+        }
+    }
+}
+
+impl Part {
+    pub(super) fn call(&self) -> Option<&Call> {
+        if let Self::Call(call) = self { Some(call) } else { None }
+    }
+}
 
 /// Some servers leave ids out, and some start again from `call_0` in each reply.
 pub(super) fn give_unique_ids(earlier: &[Entry], parts: &mut [Part]) {
@@ -68,27 +147,20 @@ pub(super) fn drop_signed_thinking(entry: &mut Entry) {
 }
 
 fn keep_part(part: &mut Part, to_its_origin: bool) -> bool {
-    match part {
-        Part::Text { text } => !text.trim().is_empty(),
-        Part::Native { .. } => to_its_origin,
-        Part::Call(call) => {
-            repair_call(call, to_its_origin);
-            true
-        }
-    }
-}
-
-fn repair_call(call: &mut Call, to_its_origin: bool) {
-    if !to_its_origin {
-        call.native.clear();
-    }
+    let call = match part {
+        Part::Text { text } => return !text.trim().is_empty(),
+        Part::Native { .. } => return to_its_origin,
+        Part::Call(call) => call,
+    };
+    call.native.retain(|_, _| to_its_origin);
     if call.name.is_empty() {
         call.name = "unnamed".to_owned();
     }
     // Servers parse earlier arguments to fill in their chat template, and fail on broken ones.
-    if serde_json::from_str::<super::Object>(&call.arguments).is_err() {
-        call.arguments = serde_json::Value::from(call.input().unwrap_or_default()).to_string();
+    if serde_json::from_str::<Object>(&call.arguments).is_err() {
+        call.arguments = Value::from(call.input().unwrap_or_default()).to_string();
     }
+    true
 }
 
 fn call_ids(entry: &Entry) -> impl Iterator<Item = String> {
@@ -103,10 +175,6 @@ fn interrupted(call_id: String) -> Entry {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    fn user(text: &str) -> Entry {
-        Entry::user(text)
-    }
 
     fn reply(parts: impl Into<Vec<Part>>) -> Entry {
         Entry::Assistant { origin: "a".to_owned(), parts: parts.into() }
@@ -123,16 +191,19 @@ mod tests {
     #[test]
     fn a_broken_batch_gets_its_missing_results() {
         let batch = reply([call("1", "{}"), call("2", "{\"pa")]);
-        let entries = [user("go"), batch, result("1"), result("stray"), user("again")];
+        let entries = [Entry::user("go"), batch, result("1"), result("stray"), Entry::user("again")];
         let repaired = reply([call("1", "{}"), call("2", "{}")]);
-        let expected = [user("go"), repaired, result("1"), interrupted("2".to_owned()), user("again")];
+        let expected = [Entry::user("go"), repaired, result("1"), interrupted("2".to_owned()), Entry::user("again")];
         assert_eq!(make_valid(entries.into_iter(), "a"), expected);
     }
 
     #[test]
     fn a_reply_that_says_nothing_is_left_out() {
         let silent = reply([Part::Native { fields: Default::default() }, Part::Text { text: "\n".to_owned() }]);
-        assert_eq!(make_valid([user("one"), silent, user("two")].into_iter(), "a"), [user("one\n\ntwo")]);
+        assert_eq!(
+            make_valid([Entry::user("one"), silent, Entry::user("two")].into_iter(), "a"),
+            [Entry::user("one\n\ntwo")]
+        );
     }
 
     #[test]
