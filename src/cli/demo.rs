@@ -1,16 +1,17 @@
 //! `kinet demo`
 
-use std::io::Write;
-
 use anyhow::{Context, Result};
 use kinet::Approve;
 use kinet::testing::{Cli, Rig, Role, Scenario, Target};
 
 use super::follow::Follower;
-use super::render::style::{BAD, BOLD, GOOD, paint};
-use super::render::{Human, print_table};
+use super::output::{BAD, BOLD, GOOD, paint, print_table, say};
+use super::render::Human;
 use super::status::Status;
 
+const INTRODUCTION: &str = "\
+The model is scripted, and fixture CLIs stand in for Claude Code and Codex. The rest is real: the processes,
+the protocols, the injection and the edit, in a scratch copy of a sample project. Nothing leaves this machine.";
 const SCENARIO: &str = include_str!("../../fixtures/projects/demo/scenario.toml");
 const PRICES: &str = include_str!("../../fixtures/projects/demo/prices.csv");
 const RULES: &str = include_str!("../../fixtures/projects/demo/KINET.md");
@@ -22,12 +23,7 @@ const BLOCKS: [(&str, &str); 3] =
 
 pub async fn main() -> Result<Status> {
     let this_program = std::env::current_exe().context("cannot find the kinet executable to start as a fixture CLI")?;
-    say(
-        "The model is scripted, and fixture CLIs stand in for Claude Code and Codex. The rest is real: the processes,",
-    )?;
-    say(
-        "the protocols, the injection and the edit, in a scratch copy of a sample project. Nothing leaves this machine.",
-    )?;
+    say(INTRODUCTION)?;
     let engines = [
         ("Direct", Target::DirectAnthropic),
         ("Claude Code", Target::Fixture(Cli::Claude, this_program.clone())),
@@ -47,17 +43,14 @@ pub async fn main() -> Result<Status> {
         for (row, (_, text)) in table[1..].iter_mut().zip(BLOCKS) {
             let copies = rig.received().matches(text.trim()).count();
             all_once &= copies == 1;
-            row.push(format!(
-                "{} {}",
-                paint(if copies == 1 { GOOD } else { BAD }, &format!("{copies}×")),
-                place(&rig, text.trim())
-            ));
+            let count = paint(if copies == 1 { GOOD } else { BAD }, &format!("{copies}×"));
+            row.push(format!("{count} {}", place(&rig, text.trim())));
         }
     }
     say("\nWhere each block landed, read from what the model received:\n")?;
-    print_table(&table)?;
+    print_table(table)?;
     say("\nNext: `kinet doctor` says which real engines are ready, and `kinet run \"…\"` uses the first of them.")?;
-    Ok(if all_once { Status::Completed } else { Status::Failed })
+    Ok(Status::of_check(all_once))
 }
 
 async fn run_turn(rig: &Rig) -> Result<Status> {
@@ -65,12 +58,11 @@ async fn run_turn(rig: &Rig) -> Result<Status> {
         rig.write(name, text)?;
     }
     let session = rig.session().memory(MEMORY).approve(Approve::Allow).open().await?;
-    let mut renderer = Human::transcript();
-    let mut follower = Follower::new(&mut renderer, session.handle(), None);
+    let mut follower = Follower::new(Box::new(Human::transcript()), session.handle(), None);
     let followed = follower.follow(session.turn(PROMPT)).await;
     session.close().await;
     followed?;
-    Ok(follower.verdict.status(false))
+    Ok(follower.status(false))
 }
 
 /// Where `text` is, in the request or in what the fixture was given.
@@ -84,8 +76,4 @@ fn place(rig: &Rig, text: &str) -> &'static str {
         (None, Some(request)) if request.text_of(Role::User).contains(text) => "first user message",
         _ => "not where it belongs",
     }
-}
-
-fn say(line: &str) -> std::io::Result<()> {
-    writeln!(anstream::stdout(), "{line}")
 }

@@ -6,22 +6,23 @@ use std::pin::pin;
 
 use futures::{FutureExt, StreamExt};
 use kinet::event::{ApprovalRequested, DecidedBy, Outcome};
-use kinet::{AgentEvent, ErrorKind, Event, SessionHandle, Turn};
+use kinet::{AgentEvent, ErrorKind, Event, Session, SessionHandle, Turn};
 
-use super::render::Renderer;
+use super::output::or_log;
+use super::render::{Human, JsonLines, Renderer};
 use super::status::Status;
 use super::terminal::Terminal;
 
 /// What a turn's events say about the exit status.
 #[derive(Default)]
-pub struct Verdict {
+struct Verdict {
     reached_engine: bool,
     denied_by_user: u32,
     status: Option<Status>,
 }
 
 impl Verdict {
-    pub fn note(&mut self, event: &Event) {
+    fn note(&mut self, event: &Event) {
         match &event.body {
             AgentEvent::TurnStarted(_) => *self = Self::default(),
             AgentEvent::ContextInjected(_) => self.reached_engine = true,
@@ -43,29 +44,34 @@ impl Verdict {
             _ => {}
         }
     }
-
-    pub fn status(&self, denied_ok: bool) -> Status {
-        match self.status {
-            Some(Status::Denied) if denied_ok => Status::Completed,
-            status => status.unwrap_or(Status::Completed),
-        }
-    }
 }
 
 pub struct Follower<'a> {
-    pub renderer: &'a mut dyn Renderer,
-    pub handle: SessionHandle,
-    pub terminal: Option<&'a Terminal>,
+    renderer: Box<dyn Renderer>,
+    handle: SessionHandle,
+    terminal: Option<&'a Terminal>,
     /// Whether a line typed during the turn steers it.
     pub steerable: bool,
-    pub verdict: Verdict,
+    verdict: Verdict,
     /// Lines that came too late to steer the turn, to be sent as prompts.
     pub unsent: VecDeque<String>,
 }
 
 impl<'a> Follower<'a> {
-    pub fn new(renderer: &'a mut dyn Renderer, handle: SessionHandle, terminal: Option<&'a Terminal>) -> Self {
+    pub fn new(renderer: Box<dyn Renderer>, handle: SessionHandle, terminal: Option<&'a Terminal>) -> Self {
         Self { renderer, handle, terminal, steerable: false, verdict: Verdict::default(), unsent: VecDeque::new() }
+    }
+
+    /// For a session that is under way, shown to a person or as JSON lines.
+    pub fn live(session: &Session, is_json: bool, terminal: Option<&'a Terminal>) -> Self {
+        let renderer: Box<dyn Renderer> =
+            if is_json { Box::new(JsonLines::default()) } else { Box::new(Human::live(session.is_stored())) };
+        Self::new(renderer, session.handle(), terminal)
+    }
+
+    /// The exit status for the last turn.
+    pub fn status(&self, denied_ok: bool) -> Status {
+        self.verdict.status.filter(|status| !(denied_ok && *status == Status::Denied)).unwrap_or(Status::Completed)
     }
 
     pub async fn follow(&mut self, mut turn: Turn) -> io::Result<()> {
@@ -83,7 +89,7 @@ impl<'a> Follower<'a> {
                     let is_moot =
                         |event: &AgentEvent| matches!(event, AgentEvent::ApprovalResolved(r) if r.id == request.id);
                     if let Some(answer) = self.ask(terminal.approve(request), &mut turn, &mut held, is_moot).await? {
-                        let _ = self.handle.answer(&request.id, answer);
+                        or_log(self.handle.answer(&request.id, answer), "answer an approval");
                     }
                     waiting.pop_front();
                     continue;

@@ -11,6 +11,7 @@ use kinet::event::Notice;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 
+use super::output::print_warning;
 use super::status::UsageError;
 
 pub const MAX_BYTES: u64 = 16 << 20;
@@ -29,7 +30,7 @@ pub fn guidance_file(path: &Path, option: &str) -> Result<String, UsageError> {
     let (text, is_lossy) = read(path, option)?;
     if is_lossy {
         let effect = "so the model gets it with some characters missing";
-        anstream::eprintln!("warning: {} is not valid text, {effect}. Save it as UTF-8.", path.display());
+        print_warning(&format!("{} is not valid text, {effect}. Save it as UTF-8.", path.display()));
     }
     Ok(text)
 }
@@ -40,13 +41,7 @@ fn read(path: &Path, option: &str) -> Result<(String, bool), UsageError> {
     let mut bytes = Vec::new();
     let read = File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
     read.map_err(|cause| refuse(format!("cannot be read: {cause}")))?;
-    if bytes.len() as u64 > MAX_BYTES {
-        return Err(refuse(format!("is larger than {} MiB", MAX_BYTES >> 20)));
-    }
-    let (text, _, is_lossy) = UTF_8.decode(&bytes);
-    if text.contains('\0') {
-        return Err(refuse("is not text".to_owned()));
-    }
+    let (text, is_lossy) = decode(&bytes).map_err(refuse)?;
     Ok((text.replace("\r\n", "\n").replace('\r', "\n"), is_lossy))
 }
 
@@ -66,7 +61,10 @@ pub async fn prompt(argument: Option<String>, no_stdin: bool) -> Result<(String,
         if asked_for_stdin || tokio::time::timeout(SILENT_PIPE_WAIT, stdin.fill_buf()).await.is_ok() {
             let mut bytes = Vec::new();
             stdin.take(MAX_BYTES + 1).read_to_end(&mut bytes).await?;
-            piped = piped_text(bytes)?;
+            let refuse =
+                |problem| UsageError(format!("standard input {problem}. Save it, and name the file in the prompt."));
+            // Line ends stay as they are, since it may be a diff.
+            piped = decode(&bytes).map_err(refuse)?.0;
         } else {
             let message = "Standard input stayed silent for 3 s and was left out. \
                            Pass `-` as the prompt to wait for it, or --no-stdin to skip this wait.";
@@ -85,13 +83,11 @@ pub async fn prompt(argument: Option<String>, no_stdin: bool) -> Result<(String,
     Ok((prompt, notice))
 }
 
-/// Line ends stay as they are, since it may be a diff.
-fn piped_text(bytes: Vec<u8>) -> Result<String, UsageError> {
-    let refuse =
-        |problem: &str| UsageError(format!("standard input {problem}. Save it, and name the file in the prompt."));
+/// The text, and whether any bytes were not valid. The error reads on from the name of the source.
+fn decode(bytes: &[u8]) -> Result<(String, bool), String> {
     if bytes.len() as u64 > MAX_BYTES {
-        return Err(refuse(&format!("is larger than {} MiB", MAX_BYTES >> 20)));
+        return Err(format!("is larger than {} MiB", MAX_BYTES >> 20));
     }
-    let (text, ..) = UTF_8.decode(&bytes);
-    if text.contains('\0') { Err(refuse("is not text")) } else { Ok(text.into_owned()) }
+    let (text, _, is_lossy) = UTF_8.decode(bytes);
+    if text.contains('\0') { Err("is not text".to_owned()) } else { Ok((text.into_owned(), is_lossy)) }
 }

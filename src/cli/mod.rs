@@ -1,18 +1,16 @@
-//! Parsing the command line, and one module for each command.
+//! Parsing the command line, and starting the command.
 
-mod acp;
 mod chat;
-mod completions;
+mod check;
 mod context;
 mod demo;
-mod doctor;
 mod follow;
-mod index;
 mod input;
-mod logging;
-mod mcp;
+mod knowledge;
 mod memory;
 mod options;
+mod output;
+mod project;
 mod render;
 mod run;
 mod serve;
@@ -20,13 +18,15 @@ mod sessions;
 mod signals;
 mod status;
 mod terminal;
-mod trust;
-mod verify;
 
 use std::ffi::OsString;
+use std::io::Write;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use tracing::Level;
+use tracing_subscriber::filter::{Targets, filter_fn};
+use tracing_subscriber::prelude::*;
 
 use self::status::Status;
 
@@ -48,28 +48,28 @@ enum Command {
     /// Take many turns on a warm engine
     Chat(chat::Arguments),
     /// Serve sessions over HTTP, SSE and AG-UI, with a console for the browser
-    Serve(serve::Arguments),
+    Serve(serve::Http),
     /// Be an agent for an editor, by the Agent Client Protocol on stdio
-    Acp(acp::Arguments),
+    Acp(serve::Acp),
     /// Prove against the installed CLIs what reaches the model, at no cost
-    Verify(verify::Arguments),
+    Verify(check::Verify),
     /// Map this repository's files, packages and symbols in .kinet/index.md
-    Index(index::Arguments),
+    Index(project::Index),
     /// Show what a turn would be given, and why
     Context(context::Arguments),
     /// List, replay, export or remove stored sessions
     #[command(subcommand)]
     Sessions(sessions::Command),
     /// Keep facts that every engine is given
-    Memory(memory::Arguments),
+    Memory(memory::Arguments<memory::Command>),
     /// Keep longer knowledge: a summary that every engine is given, and artifacts to read
-    Knowledge(Box<memory::knowledge::Arguments>),
+    Knowledge(Box<memory::Arguments<knowledge::Command>>),
     /// Serve memory, the index and the context report to another agent, by MCP on stdio
-    Mcp(mcp::Arguments),
+    Mcp(serve::Mcp),
     /// Let this repository's hooks, MCP servers and settings load, until they change
-    Trust(trust::Arguments),
+    Trust(project::Trust),
     /// Say which engines are usable, and how to fix the rest
-    Doctor(doctor::Arguments),
+    Doctor(check::Doctor),
     /// Run one turn on each engine against a scripted model, with no account, key or network
     Demo,
     /// Print the completion script for a shell
@@ -84,26 +84,26 @@ enum Command {
 
 pub fn main() -> ExitCode {
     let Arguments { command, verbose } = Arguments::parse();
-    logging::start(verbose);
+    start_logging(verbose);
     let status = match command {
         Command::Run(arguments) => block_on(run::main(arguments)),
         Command::Chat(arguments) => block_on(chat::main(arguments)),
-        Command::Serve(arguments) => block_on(serve::main(arguments)),
-        Command::Acp(arguments) => block_on(acp::main(arguments)),
-        Command::Verify(arguments) => block_on(verify::main(arguments)),
-        Command::Index(arguments) => index::main(&arguments),
+        Command::Serve(arguments) => block_on(serve::http(arguments)),
+        Command::Acp(arguments) => block_on(serve::acp(arguments)),
+        Command::Verify(arguments) => block_on(check::verify(arguments)),
+        Command::Index(arguments) => project::index(&arguments),
         Command::Context(arguments) => context::main(arguments),
         Command::Sessions(command) => sessions::main(command),
         Command::Memory(arguments) => block_on(memory::main(arguments)),
-        Command::Knowledge(arguments) => memory::knowledge::main(*arguments),
-        Command::Mcp(arguments) => block_on(mcp::main(arguments)),
-        Command::Trust(arguments) => trust::main(&arguments),
-        Command::Doctor(arguments) => block_on(doctor::main(arguments)),
+        Command::Knowledge(arguments) => knowledge::main(*arguments),
+        Command::Mcp(arguments) => block_on(serve::mcp(arguments)),
+        Command::Trust(arguments) => project::trust(&arguments),
+        Command::Doctor(arguments) => block_on(check::doctor(arguments)),
         Command::Demo => block_on(demo::main()),
-        Command::Completions { shell } => completions::main(shell),
+        Command::Completions { shell } => completions(shell),
         Command::Fixture { arguments } => return kinet::testing::run_fixture(arguments),
     };
-    status.unwrap_or_else(|error| Status::report(&error)).into()
+    ExitCode::from(status.unwrap_or_else(|error| Status::report(&error)) as u8)
 }
 
 /// Sessions run on a worker, so that signals and time limits work while this thread waits to write.
@@ -113,4 +113,28 @@ fn block_on(command: impl Future<Output = anyhow::Result<Status>>) -> anyhow::Re
     // A read of stdin cannot be interrupted, so it is not waited for.
     runtime.shutdown_background();
     status
+}
+
+/// Logs to stderr, as `-v` or `RUST_LOG` asks.
+/// Only kinet's own lines are let through, since another crate's may hold a prompt or a key.
+fn start_logging(verbosity: u8) {
+    let wanted = match (verbosity, std::env::var("RUST_LOG")) {
+        (0, Err(_)) => return,
+        // The variable may be meant for another program, in a form that means nothing here.
+        (0, Ok(directives)) => directives.parse().unwrap_or_default(),
+        (1, _) => Targets::new().with_default(Level::DEBUG),
+        _ => Targets::new().with_default(Level::TRACE),
+    };
+    let is_kinets = filter_fn(|line| line.target().split("::").next() == Some("kinet"));
+    let lines =
+        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_filter(wanted).with_filter(is_kinets);
+    tracing_subscriber::registry().with(lines).init();
+}
+
+fn completions(shell: clap_complete::Shell) -> anyhow::Result<Status> {
+    // The generator panics if a write fails, as it does on a closed pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "kinet", &mut script);
+    std::io::stdout().write_all(&script)?;
+    Ok(Status::Completed)
 }

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use clap::{Args, ValueEnum};
+use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use kinet::engine::McpServer;
 use kinet::request::{Fork, Spelling};
 use kinet::tool::Image;
@@ -105,11 +106,11 @@ pub struct GuidanceOptions {
 #[derive(Args)]
 pub struct Permissions {
     /// What the agent may do unasked [default: the session's, else workspace]
-    #[arg(long, value_name = "LEVEL")]
-    access: Option<AccessLevel>,
+    #[arg(long, value_name = "LEVEL", value_parser = access_level())]
+    access: Option<Access>,
     /// What happens when it wants more [default: ask where someone can answer, else deny]
-    #[arg(long, value_name = "POLICY")]
-    approve: Option<Policy>,
+    #[arg(long, value_name = "POLICY", value_parser = policy())]
+    approve: Option<Approve>,
     /// Exit with 0, not 3, when the policy denied something
     #[arg(long)]
     pub denied_ok: bool,
@@ -134,38 +135,12 @@ struct Limits {
     max_cost: Option<f64>,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-pub enum AccessLevel {
-    ReadOnly,
-    Workspace,
-    Full,
+pub fn access_level() -> impl TypedValueParser<Value = Access> {
+    PossibleValuesParser::new(["read-only", "workspace", "full"]).try_map(|name| serde_json::from_value(name.into()))
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Policy {
-    Ask,
-    Deny,
-    Allow,
-}
-
-impl From<AccessLevel> for Access {
-    fn from(level: AccessLevel) -> Self {
-        match level {
-            AccessLevel::ReadOnly => Self::ReadOnly,
-            AccessLevel::Workspace => Self::Workspace,
-            AccessLevel::Full => Self::Full,
-        }
-    }
-}
-
-impl From<Policy> for Approve {
-    fn from(policy: Policy) -> Self {
-        match policy {
-            Policy::Ask => Self::Ask,
-            Policy::Deny => Self::Deny,
-            Policy::Allow => Self::Allow,
-        }
-    }
+pub fn policy() -> impl TypedValueParser<Value = Approve> {
+    PossibleValuesParser::new(["ask", "deny", "allow"]).try_map(|name| serde_json::from_value(name.into()))
 }
 
 pub fn seconds(text: &str) -> Result<Duration, &'static str> {
@@ -217,11 +192,10 @@ impl SessionOptions {
         set(&mut spec.max_tokens, self.limits.max_tokens);
         set(&mut spec.max_cost, self.limits.max_cost);
 
-        set(&mut spec.access, self.permissions.access.map(Access::from));
-        set(&mut spec.approve, self.permissions.approve.map(Approve::from));
-        if *spec.approve.get_or_insert(if can_answer { Approve::Ask } else { Approve::Deny }) == Approve::Ask
-            && !can_answer
-        {
+        set(&mut spec.access, self.permissions.access);
+        set(&mut spec.approve, self.permissions.approve);
+        let policy = *spec.approve.get_or_insert(if can_answer { Approve::Ask } else { Approve::Deny });
+        if policy == Approve::Ask && !can_answer {
             let message = "--approve ask needs a terminal. Use allow or deny, or `kinet chat --json`.";
             return Err(UsageError(message.to_owned()).into());
         }

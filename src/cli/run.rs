@@ -4,11 +4,11 @@ use anyhow::Result;
 use kinet::{Prompt, Runner};
 
 use super::follow::Follower;
+use super::input;
 use super::options::{SessionOptions, session};
 use super::signals::Signals;
 use super::status::Status;
 use super::terminal::Terminal;
-use super::{input, render};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -39,13 +39,12 @@ pub async fn main(Arguments { prompt, no_stdin, options }: Arguments) -> Result<
     if signals.status().is_some() {
         turn.cancel();
     }
-    let mut renderer = render::for_session(options.json, &session);
-    let mut follower = Follower::new(&mut *renderer, session.handle(), terminal.as_ref());
+    let mut follower = Follower::live(&session, options.json, terminal.as_ref());
     let mut followed = follower.follow(turn).await;
     if let Some(notice) = notice {
         followed = followed.and(follower.follow(notice).await);
     }
-    let status = signals.status().unwrap_or(follower.verdict.status(options.permissions.denied_ok));
+    let status = signals.status().unwrap_or(follower.status(options.permissions.denied_ok));
     session.close().await;
     followed?;
     Ok(status)

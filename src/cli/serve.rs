@@ -1,4 +1,4 @@
-//! `kinet serve`
+//! Serving other programs: `kinet serve`, `kinet acp` and `kinet mcp`.
 
 use std::io::{self, Write};
 use std::net::IpAddr;
@@ -6,21 +6,22 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
-use kinet::Runner;
 use kinet::serve::{Server, ServerBuilder};
+use kinet::tool::ToolContext;
+use kinet::{Access, Approve, Runner, SessionSpec};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::options::{AccessLevel, Policy, seconds};
-use super::render::print_json;
-use super::render::style::{BOLD, DIM, WARN, paint};
+use super::options::{GuidanceOptions, access_level, policy, seconds, session};
+use super::output::{BOLD, DIM, or_log, paint, print_json, print_warning};
+use super::signals::Signals;
 use super::status::Status;
 
 /// Each client takes two descriptors and each engine several, and the usual limit is 1,024 or less.
 const OPEN_FILES: u64 = 8192;
 
 #[derive(clap::Args)]
-pub struct Arguments {
+pub struct Http {
     /// 0 picks a free one
     #[arg(long, value_name = "N", default_value_t = 4747)]
     port: u16,
@@ -37,11 +38,11 @@ pub struct Arguments {
     #[arg(short, long)]
     model: Option<String>,
     /// The widest access that any session gets
-    #[arg(long, value_name = "LEVEL", default_value = "workspace")]
-    access: AccessLevel,
+    #[arg(long, value_name = "LEVEL", default_value = "workspace", value_parser = access_level())]
+    access: Access,
     /// What happens when an agent wants more; with ask, clients answer
-    #[arg(long, value_name = "POLICY", default_value = "ask")]
-    approve: Policy,
+    #[arg(long, value_name = "POLICY", default_value = "ask", value_parser = policy())]
+    approve: Approve,
     /// The most sessions with a live engine
     #[arg(long, value_name = "N", default_value_t = 32)]
     max_live: usize,
@@ -59,9 +60,9 @@ pub struct Arguments {
     json: bool,
 }
 
-pub async fn main(arguments: Arguments) -> Result<Status> {
+pub async fn http(arguments: Http) -> Result<Status> {
     let mut server = Server::builder(Runner::new()?).address((arguments.host, arguments.port));
-    server = server.access(arguments.access.into()).approve(arguments.approve.into());
+    server = server.access(arguments.access).approve(arguments.approve);
     server = server.max_live(arguments.max_live).close_idle_after(arguments.close_idle);
     server = arguments.root.into_iter().fold(server, ServerBuilder::root);
     server = arguments.engine.into_iter().fold(server, ServerBuilder::engine);
@@ -72,8 +73,7 @@ pub async fn main(arguments: Arguments) -> Result<Status> {
     allow_more_open_files();
 
     if !arguments.host.is_loopback() {
-        let warning = "this is plain HTTP beyond loopback, and whoever reads the token can run commands as you";
-        writeln!(anstream::stderr(), "{} {warning}", paint(WARN, "warning:"))?;
+        print_warning("this is plain HTTP beyond loopback, and whoever reads the token can run commands as you");
     }
     if arguments.json {
         print_json(&serde_json::json!({ "url": server.url(), "token": server.token() }))?;
@@ -96,6 +96,67 @@ fn allow_more_open_files() {
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     let wanted = maximum.map_or(OPEN_FILES, |maximum| maximum.min(OPEN_FILES));
     if current.is_some_and(|current| current < wanted) {
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum });
+        or_log(setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum }), "allow more open files");
     }
+}
+
+/// An editor keeps many sessions open and uses few.
+const IDLE_ENGINE_TIME: Duration = Duration::from_secs(600);
+
+#[derive(clap::Args)]
+pub struct Acp {
+    /// direct, claude, codex or an engine of your own [default: the session's, the config's, else the first usable]
+    #[arg(short, long, value_name = "NAME")]
+    engine: Option<String>,
+    /// The model. Direct's is PROVIDER/NAME, such as anthropic/claude-sonnet-4-5
+    #[arg(short, long)]
+    model: Option<String>,
+    /// What the agent may do unasked [default: the session's, else workspace]
+    #[arg(long, value_name = "LEVEL", value_parser = access_level())]
+    access: Option<Access>,
+    /// What happens when it wants more
+    #[arg(long, value_name = "POLICY", default_value = "ask", value_parser = policy())]
+    approve: Approve,
+    #[command(flatten, next_help_heading = "Guidance")]
+    guidance: GuidanceOptions,
+}
+
+pub async fn acp(Acp { engine, model, access, approve, guidance }: Acp) -> Result<Status> {
+    let signals = Signals::watch()?;
+    let runner = Runner::new()?;
+    let mut spec = SessionSpec::default();
+    (spec.engine, spec.model, spec.access, spec.approve) = (engine, model, access, Some(approve));
+    guidance.add_to(&mut spec)?;
+    let template = session(&runner, spec).close_idle_engine_after(IDLE_ENGINE_TIME);
+
+    // A signal ends the input, so that the sessions close in the same way.
+    let (mut feed, input) = tokio::io::duplex(1 << 16);
+    let watcher = signals.clone();
+    tokio::spawn(async move {
+        let mut stdin = tokio::io::stdin();
+        tokio::select! {
+            copied = tokio::io::copy(&mut stdin, &mut feed) => or_log(copied, "read from the editor"),
+            _ = watcher.quit() => {}
+        }
+    });
+    kinet::serve::acp(runner, template, input, tokio::io::stdout()).await?;
+    Ok(signals.status().unwrap_or(Status::Completed))
+}
+
+#[derive(clap::Args)]
+pub struct Mcp {
+    /// The working directory
+    #[arg(short = 'C', long, value_name = "DIR", default_value = ".")]
+    cwd: PathBuf,
+    /// Under read-only, a change to project memory is a proposal too
+    #[arg(long, value_name = "LEVEL", default_value = "workspace", value_parser = access_level())]
+    access: Access,
+}
+
+pub async fn mcp(Mcp { cwd, access }: Mcp) -> Result<Status> {
+    let tools = Runner::new()?.default_session().cwd(&cwd).access(access).own_tools()?;
+    let mut context = ToolContext::default();
+    (context.cwd, context.access) = (cwd.canonicalize()?, access);
+    kinet::serve::mcp(tools, context, tokio::io::stdin(), tokio::io::stdout()).await?;
+    Ok(Status::Completed)
 }

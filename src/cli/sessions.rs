@@ -5,8 +5,8 @@ use std::io::{self, BufWriter, Write};
 use anyhow::Result;
 use kinet::{Runner, SessionInfo};
 
-use super::render::style::{DIM, paint, printable};
-use super::render::{Human, Renderer, ago, print_json, print_table};
+use super::output::{ago, print_list};
+use super::render::{Human, Renderer};
 use super::status::Status;
 
 #[derive(clap::Subcommand)]
@@ -41,8 +41,10 @@ pub enum Command {
 pub fn main(command: Command) -> Result<Status> {
     let runner = Runner::new()?;
     match command {
-        Command::List { json: true } => print_json(&runner.sessions()?)?,
-        Command::List { json: false } => list(&runner.sessions()?)?,
+        Command::List { json } => {
+            let empty = "No sessions yet. `kinet run` and `kinet chat` store one each.";
+            print_list(&runner.sessions()?, json, empty, ["ID", "USED", "ENGINE", "TURNS", "FOLDER", "TITLE"], row)?;
+        }
         Command::Show { id, json: false } => {
             let mut renderer = Human::transcript();
             for event in runner.events(&id, 1)? {
@@ -62,16 +64,7 @@ pub fn main(command: Command) -> Result<Status> {
     Ok(Status::Completed)
 }
 
-fn list(sessions: &[SessionInfo]) -> io::Result<()> {
-    if sessions.is_empty() {
-        return writeln!(io::stderr(), "No sessions yet. `kinet run` and `kinet chat` store one each.");
-    }
-    let heading = ["ID", "USED", "ENGINE", "TURNS", "FOLDER", "TITLE"].map(|title| paint(DIM, title)).to_vec();
-    let row = |session: &SessionInfo| {
-        let folder = session.cwd.file_name().unwrap_or(session.cwd.as_os_str()).to_string_lossy();
-        let cells =
-            [&*session.id, &ago(session.updated), &session.engine, &session.turns.to_string(), &folder, &session.title];
-        cells.map(printable).to_vec()
-    };
-    print_table(&std::iter::once(heading).chain(sessions.iter().map(row)).collect::<Vec<_>>())
+fn row(SessionInfo { id, updated, engine, turns, cwd, title, .. }: &SessionInfo) -> [String; 6] {
+    let folder = cwd.file_name().unwrap_or(cwd.as_os_str()).to_string_lossy();
+    [id.clone(), ago(*updated), engine.clone(), turns.to_string(), folder.into(), title.clone()]
 }

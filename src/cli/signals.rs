@@ -31,11 +31,7 @@ impl Signals {
         let mut terminate = signal(SignalKind::terminate())?;
         let watcher = signals.clone();
         let (reader_left, mut no_reader) = tokio::sync::mpsc::channel(1);
-        std::thread::spawn(move || {
-            if stdout_loses_its_reader() {
-                let _ = reader_left.blocking_send(());
-            }
-        });
+        std::thread::spawn(move || stdout_loses_its_reader().then(|| reader_left.blocking_send(())));
         tokio::spawn(async move {
             let status = loop {
                 tokio::select! {
@@ -46,7 +42,7 @@ impl Signals {
                     },
                 }
             };
-            let _ = watcher.status.set(status);
+            watcher.status.get_or_init(|| status);
             watcher.cancel_turn();
             watcher.quitting.cancel();
             tokio::time::sleep(WIND_DOWN_TIME).await;
@@ -56,7 +52,7 @@ impl Signals {
     }
 
     pub fn attach(&self, session: SessionHandle) {
-        let _ = self.session.set(session);
+        self.session.get_or_init(|| session);
     }
 
     /// Counts a Ctrl-C, and says whether it is the second.

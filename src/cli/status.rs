@@ -1,10 +1,11 @@
+//! The exit status.
+
 use std::io;
-use std::process::ExitCode;
 
 use kinet::ErrorKind;
 use kinet::request::Spelling;
 
-use super::render;
+use super::output::print_error;
 
 /// The command's exit status.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -24,6 +25,10 @@ pub enum Status {
 pub struct UsageError(pub String);
 
 impl Status {
+    pub fn of_check(has_passed: bool) -> Self {
+        if has_passed { Self::Completed } else { Self::Failed }
+    }
+
     /// The status for an error that came before any model was asked.
     pub fn before_turn(kind: ErrorKind) -> Self {
         match kind {
@@ -41,17 +46,11 @@ impl Status {
         // The library's messages already say what their sources do.
         let shown = error.chain().position(|cause| cause.is::<kinet::Error>()).map_or(usize::MAX, |last| last + 1);
         let causes: Vec<_> = error.chain().take(shown).map(ToString::to_string).collect();
-        render::print_error(&Spelling::Flag.text(&causes.join(": ")));
+        print_error(&Spelling::Flag.text(&causes.join(": ")));
         match error.downcast_ref::<kinet::Error>() {
             Some(error) => Self::before_turn(error.kind),
             None if error.is::<UsageError>() => Self::Usage,
             None => Self::Failed,
         }
-    }
-}
-
-impl From<Status> for ExitCode {
-    fn from(status: Status) -> Self {
-        Self::from(status as u8)
     }
 }

@@ -1,14 +1,14 @@
 //! Asking the person at the terminal, even when stdin is a pipe.
 
 use std::fs::File;
-use std::io::{self, IsTerminal, Read, Write};
+use std::io::{self, IsTerminal, Read};
 use std::os::unix::fs::OpenOptionsExt;
 use std::time::Duration;
 
 use kinet::event::{Answer, ApprovalRequested, Decision, Question};
 use rustix::termios;
 
-use super::render::style::{ASK, DIM, diff, paint, printable};
+use super::output::{ASK, DIM, diff, or_log, paint, printable, show};
 
 /// The terminal is polled, since a blocking read could not be given up when the turn ends.
 const POLL_INTERVAL: Duration = Duration::from_millis(25);
@@ -29,7 +29,7 @@ impl Terminal {
     /// Shows what the agent wants, and waits for the answer.
     pub async fn approve(&self, request: &ApprovalRequested) -> Answer {
         // What was typed before the question cannot be an answer to it.
-        let _ = termios::tcflush(&self.keyboard, termios::QueueSelector::IFlush);
+        or_log(termios::tcflush(&self.keyboard, termios::QueueSelector::IFlush), "drop what was typed ahead");
         if !request.questions.is_empty() {
             return self.answer_questions(&request.questions).await;
         }
@@ -84,10 +84,6 @@ impl Terminal {
             }
         }
     }
-}
-
-fn show(text: &str) {
-    let _ = anstream::stderr().write_all(text.as_bytes());
 }
 
 fn describe(request: &ApprovalRequested) -> String {

@@ -1,11 +1,13 @@
-//! The changes that can be asked of the gate, and its answer.
+//! What can be asked of the store, and the forms of its answers.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::{Kind, Reference, Shelf};
+use super::{Kind, Shelf};
+use crate::Error;
 use crate::event::Change;
 
 /// A change to memory or knowledge, for [`Store::apply`](super::Store::apply). Nothing deletes.
@@ -234,4 +236,71 @@ pub struct Receipt {
     pub replaced: Option<PathBuf>,
     /// What the user should know.
     pub warnings: Vec<String>,
+}
+
+/// Where an item's knowledge came from.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "serve", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Reference {
+    /// What `value` is.
+    #[serde(rename = "type")]
+    pub kind: ReferenceKind,
+    /// A path, an id or a URL.
+    pub value: String,
+}
+
+/// What a [`Reference`] names.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "serve", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ReferenceKind {
+    /// A file or a folder.
+    File,
+    /// A conversation.
+    ConversationId,
+    /// A page.
+    Url,
+}
+
+impl Reference {
+    /// A reference whose kind is read from its form: a URL, a UUID, or else a path.
+    pub fn new(value: impl Into<String>) -> Self {
+        let value = value.into();
+        let kind = match value.split_once("://") {
+            Some((scheme, _)) if scheme != "file" => ReferenceKind::Url,
+            None if uuid::Uuid::parse_str(&value).is_ok() => ReferenceKind::ConversationId,
+            _ => ReferenceKind::File,
+        };
+        Self { kind, value }
+    }
+
+    pub(super) fn read(value: &Value) -> Option<Self> {
+        value.as_str().map(Self::new).or_else(|| Self::deserialize(value).ok())
+    }
+}
+
+/// What could be read, and what could not.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[cfg_attr(feature = "serve", derive(schemars::JsonSchema), schemars(rename = "{T}Listing"))]
+#[non_exhaustive]
+pub struct Listing<T> {
+    /// In a stable order.
+    pub entries: Vec<T>,
+    /// For each file that was left out, the cause and the fix.
+    pub problems: Vec<String>,
+}
+
+impl<T> FromIterator<Result<T, Error>> for Listing<T> {
+    fn from_iter<I: IntoIterator<Item = Result<T, Error>>>(results: I) -> Self {
+        let mut listing = Self { entries: Vec::new(), problems: Vec::new() };
+        for result in results {
+            match result {
+                Ok(entry) => listing.entries.push(entry),
+                Err(error) => listing.problems.push(error.message),
+            }
+        }
+        listing
+    }
 }

@@ -13,29 +13,25 @@
 
 mod delivery;
 mod edit;
-mod gate;
 mod items;
-mod listing;
 mod places;
 mod plan;
 mod proposal;
 mod recall;
-mod reference;
 mod rule_files;
 mod secrets;
 mod shelf;
 mod store;
 mod tools;
-mod versions;
 
 pub(crate) use self::delivery::recollect;
-pub use self::edit::{Edit, ItemDraft, ItemName, MemoryDraft, MemoryName, Receipt, RuleDraft};
+pub use self::edit::{
+    Edit, ItemDraft, ItemName, Listing, MemoryDraft, MemoryName, Receipt, Reference, ReferenceKind, RuleDraft,
+};
 pub use self::items::{Finding, FindingKind, Item};
-pub use self::listing::Listing;
 pub(crate) use self::places::{Places, project_name};
 pub use self::proposal::Proposal;
 pub use self::recall::Hit;
-pub use self::reference::{Reference, ReferenceKind};
 #[cfg(any(test, fuzzing))]
 pub(crate) use self::shelf::properties;
 pub use self::shelf::{Kind, Memory, Shelf};

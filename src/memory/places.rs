@@ -1,9 +1,10 @@
-//! Where memory lives, and the settings that apply to it.
+//! Where memory and its earlier versions live, and the settings that apply to it.
 
+use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 use crate::Error;
-use crate::base::files::{self, ReadError};
+use crate::base::files::{self, ReadError, Readers};
 use crate::base::text::{fingerprint, head};
 use crate::workspace::Project;
 
@@ -87,6 +88,11 @@ pub(super) fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>, Error> {
     }
 }
 
+/// The names in a folder, which need not exist.
+pub(super) fn names_in(folder: &Path) -> impl Iterator<Item = String> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| entry.file_name().into_string().ok())
+}
+
 /// A project's name in slug form.
 pub(crate) fn project_name(name: &str) -> String {
     let name = name.to_lowercase();
@@ -94,5 +100,48 @@ pub(crate) fn project_name(name: &str) -> String {
     match words.join("_") {
         slug if slug.is_empty() => head(&fingerprint(&name), 8).to_owned(),
         slug => head(&slug, 52).to_owned(),
+    }
+}
+
+/// The earlier versions of one file or folder, kept under `KINET_HOME/replaced/` and numbered from 1.
+pub(super) struct Versions(PathBuf);
+
+impl Versions {
+    /// Those of `name` in `folder`. A folder in `KINET_HOME` is known by its name there, so the home can be moved.
+    pub(super) fn of(places: &Places, folder: &Path, name: &str) -> Self {
+        let filed = places.opened_in.filed(folder);
+        let place = folder.strip_prefix(&places.home).unwrap_or(&filed).as_os_str().as_encoded_bytes();
+        Self(places.home.join("replaced").join(head(&fingerprint(place), 16)).join(name))
+    }
+
+    /// The oldest first.
+    pub(super) fn list(&self) -> Vec<PathBuf> {
+        self.numbers().into_iter().map(|number| self.0.join(number.to_string())).collect()
+    }
+
+    pub(super) fn keep_file(&self, bytes: &[u8]) -> Result<PathBuf, Error> {
+        let path = self.next()?;
+        files::replace(&path, bytes, Readers::Owner).map(|()| path)
+    }
+
+    /// `fill` copies the version into the folder that it is given.
+    pub(super) fn keep_folder(&self, fill: impl FnOnce(&Path) -> std::io::Result<()>) -> Result<PathBuf, Error> {
+        let path = self.next()?;
+        let draft = self.0.join("draft");
+        let cleared = if draft.exists() { fs::remove_dir_all(&draft) } else { Ok(()) };
+        let kept = cleared.and_then(|()| fill(&draft)).and_then(|()| fs::rename(&draft, &path));
+        kept.map_err(|cause| Error::storage("write", &path, &cause)).map(|()| path)
+    }
+
+    fn next(&self) -> Result<PathBuf, Error> {
+        files::create_private_dir(&self.0)?;
+        Ok(self.0.join(self.numbers().last().map_or(1, |last| last + 1).to_string()))
+    }
+
+    fn numbers(&self) -> Vec<u64> {
+        let mut numbers: Vec<u64> =
+            names_in(&self.0).filter_map(|name| name.parse::<u32>().ok().map(u64::from)).collect();
+        numbers.sort_unstable();
+        numbers
     }
 }

@@ -1,9 +1,11 @@
-//! A change that has been worked out against the files as they stand, and is not yet made.
+//! The write gate: a change is worked out against the files as they stand, and then made under a lock.
 
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
+use super::Receipt;
 use crate::Error;
-use crate::base::text;
+use crate::base::{files, text};
 use crate::event::Change;
 
 /// Makes the change, and says where the replaced version went.
@@ -30,44 +32,31 @@ pub(super) enum Folder {
     Private(PathBuf),
 }
 
+/// A verb as a request, and once it is done.
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Action {
-    Save,
-    Update,
-    Confirm,
-    Forget,
-    Archive,
-    Restore,
-}
+pub(super) struct Action(&'static str, &'static str);
 
 impl Action {
-    pub(super) fn saving(exists: bool) -> Self {
-        if exists { Self::Update } else { Self::Save }
-    }
+    pub(super) const CONFIRM: Self = Self("Confirm", "Confirmed");
+    pub(super) const FORGET: Self = Self("Forget", "Forgot");
+    pub(super) const ARCHIVE: Self = Self("Archive", "Archived");
+    pub(super) const RESTORE: Self = Self("Restore", "Restored");
 
-    /// The verb as a request, and once it is done.
-    fn verbs(self) -> (&'static str, &'static str) {
-        match self {
-            Self::Save => ("Save", "Saved"),
-            Self::Update => ("Update", "Updated"),
-            Self::Confirm => ("Confirm", "Confirmed"),
-            Self::Forget => ("Forget", "Forgot"),
-            Self::Archive => ("Archive", "Archived"),
-            Self::Restore => ("Restore", "Restored"),
-        }
+    pub(super) fn saving(exists: bool) -> Self {
+        if exists { Self("Update", "Updated") } else { Self("Save", "Saved") }
     }
 }
 
 impl Plan<'_> {
     pub(super) fn title(&self) -> String {
-        format!("{} {} {}", self.action.verbs().0, self.subject, self.name)
+        format!("{} {} {}", self.action.0, self.subject, self.name)
     }
 
-    pub(super) fn outcome(&self) -> String {
-        match self.changes.is_empty() {
-            true => format!("Nothing to change in {} {}.", self.subject, self.name),
-            false => format!("{} {} {}.", self.action.verbs().1, self.subject, self.name),
-        }
+    pub(super) fn receipt(&self) -> Receipt {
+        let outcome = if self.changes.is_empty() { "Nothing to change in" } else { self.action.1 };
+        let message = format!("{outcome} {} {}.", self.subject, self.name);
+        let (name, changes, warnings) = (self.name.clone(), self.changes.clone(), self.warnings.clone());
+        Receipt { message, name, changes, warnings, proposal: None, replaced: None }
     }
 }
 
@@ -75,4 +64,20 @@ impl Plan<'_> {
 pub(super) fn difference(path: &Path, before: Option<&[u8]>, after: Option<&[u8]>) -> Option<Change> {
     let shown = |bytes: &[u8]| text::decode(bytes).unwrap_or_else(|| format!("[{} bytes, not text]\n", bytes.len()));
     (before != after).then(|| Change::between(path, before.map(shown).as_deref(), after.map(shown).as_deref()))
+}
+
+/// Plans under the lock, so that no other writer's change is lost. The lock is on the folder itself: it leaves no
+/// file, and it holds between users who have different homes.
+pub(super) fn commit<'a>(folder: &Folder, plan: impl FnOnce() -> Result<Plan<'a>, Error>) -> Result<Receipt, Error> {
+    let path = match folder {
+        Folder::Shared(path) => {
+            fs::create_dir_all(path).map(|()| path).map_err(|cause| Error::storage("create", path, &cause))?
+        }
+        Folder::Private(path) => files::create_private_dir(path).map(|()| path)?,
+    };
+    let lock = File::open(path).and_then(|lock| lock.lock().map(|()| lock));
+    let _lock = lock.map_err(|cause| Error::storage("lock", path, &cause))?;
+    let plan = plan()?;
+    let receipt = plan.receipt();
+    Ok(Receipt { replaced: (plan.commit)()?, ..receipt })
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::places::read_if_present;
+use super::places::{names_in, read_if_present};
 use super::plan::Plan;
 use super::{Edit, Places};
 use crate::Error;
@@ -104,8 +104,7 @@ fn folder(places: &Places) -> PathBuf {
 }
 
 pub(super) fn ids(places: &Places) -> impl Iterator<Item = String> {
-    let names = fs::read_dir(folder(places)).into_iter().flatten().flatten().map(|entry| entry.file_name());
-    names.filter_map(|name| Some(name.to_str()?.strip_suffix(".json")?.to_owned()))
+    names_in(&folder(places)).filter_map(|name| Some(name.strip_suffix(".json")?.to_owned()))
 }
 
 fn path(places: &Places, id: &str) -> Result<PathBuf, Error> {

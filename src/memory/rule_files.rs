@@ -1,9 +1,8 @@
 //! Changing `AGENTS.md` or `KINET.md`, once the user has agreed.
 
-use super::places::read_if_present;
+use super::places::{Versions, read_if_present};
 use super::plan::{Action, Folder, Plan, difference};
 use super::secrets::refuse_secrets;
-use super::versions::Versions;
 use super::{Places, RuleDraft};
 use crate::Error;
 use crate::base::files::{self, Readers};

@@ -3,30 +3,8 @@
 use super::Places;
 use crate::Error;
 
-const PREFIXES: [&str; 22] = [
-    "sk-",
-    "sk_live_",
-    "sk_test_",
-    "rk_live_",
-    "whsec_",
-    "ghp_",
-    "gho_",
-    "ghu_",
-    "ghs_",
-    "ghr_",
-    "github_pat_",
-    "glpat-",
-    "xoxa-",
-    "xoxb-",
-    "xoxp-",
-    "xapp-",
-    "AKIA",
-    "ASIA",
-    "AIza",
-    "hf_",
-    "npm_",
-    "pypi-",
-];
+const PREFIXES: &str = "sk- sk_live_ sk_test_ rk_live_ whsec_ ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- xoxa- xoxb- \
+    xoxp- xapp- AKIA ASIA AIza hf_ npm_ pypi-";
 const SECRET_NAMES: [&str; 6] = ["key", "token", "secret", "password", "passwd", "bearer"];
 
 /// The error does not repeat the secret.
@@ -54,7 +32,7 @@ fn is_token(word: &str) -> bool {
     let is_mixed = [char::is_ascii_uppercase, char::is_ascii_lowercase, char::is_ascii_digit]
         .iter()
         .all(|class| word.chars().any(|c| class(&c)));
-    PREFIXES.into_iter().any(has_prefix)
+    PREFIXES.split_whitespace().any(has_prefix)
         || word.starts_with("eyJ") && word.len() >= 20
         || word.len() >= 32 && is_mixed && switches(word) * 2 >= word.len()
 }

@@ -4,10 +4,11 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::gate::{commit, plan_edit, receipt_of};
-use super::plan::Folder;
+use super::plan::{Plan, commit};
 use super::proposal::{self, StoredProposal};
-use super::{Edit, Finding, Hit, Item, Listing, Memory, MemoryName, Places, Proposal, Receipt, items, recall, shelf};
+use super::{
+    Edit, Finding, Hit, Item, Listing, Memory, MemoryName, Places, Proposal, Receipt, items, recall, rule_files, shelf,
+};
 use crate::Error;
 use crate::base::error::Logged;
 use crate::event::Access;
@@ -102,7 +103,7 @@ impl Store {
         if self.author == Author::User || (self.author == Author::Agent && plan.is_automatic) {
             return commit(&plan.folder, || plan_edit(&self.places, &edit));
         }
-        let mut receipt = receipt_of(&plan);
+        let mut receipt = plan.receipt();
         if !plan.changes.is_empty() {
             let id = StoredProposal::new(&self.places, edit.clone(), &plan).save(&self.places)?;
             receipt.message = format!("Proposed: {}. The user decides, with `kinet memory review`.", plan.title());
@@ -136,13 +137,7 @@ impl Store {
     /// the folder lacks. Only the user can.
     pub fn sync(&self, templates: impl AsRef<Path>, prune: bool) -> Result<Listing<Receipt>, Error> {
         self.require_user("sync system items")?;
-        let (places, templates) = (&*self.places, templates.as_ref());
-        let slugs = items::templates_in(templates)?;
-        let store = Folder::Private(places.knowledge.clone());
-        let installed = slugs.iter().map(|slug| commit(&store, || items::plan_sync(places, templates, slug)));
-        let dropped = if prune { items::system_slugs(places) } else { Vec::new() };
-        let dropped = dropped.iter().filter(|slug| !slugs.contains(slug));
-        Ok(installed.chain(dropped.map(|slug| commit(&store, || items::plan_move_to_archive(places, slug)))).collect())
+        items::sync(&self.places, templates.as_ref(), prune)
     }
 
     fn require_user(&self, action: &str) -> Result<(), Error> {
@@ -164,5 +159,18 @@ impl Store {
 impl fmt::Debug for Store {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_struct("Store").field("root", &self.places.root).field("author", &self.author).finish()
+    }
+}
+
+fn plan_edit<'a>(places: &'a Places, edit: &Edit) -> Result<Plan<'a>, Error> {
+    match edit {
+        Edit::SaveMemory(draft) => shelf::plan_save(places, draft),
+        Edit::ForgetMemory(name) => shelf::plan_forget(places, name),
+        Edit::RestoreMemory(name) => shelf::plan_restore(places, name),
+        Edit::SaveItem(draft) => items::plan_save(places, draft),
+        Edit::ConfirmItem(item) => items::plan_confirm(places, &item.slug),
+        Edit::ArchiveItem(item) => items::plan_archive(places, &item.slug),
+        Edit::RestoreItem(item) => items::plan_restore(places, &item.slug),
+        Edit::ChangeRules(draft) => rule_files::plan(places, draft),
     }
 }

@@ -8,11 +8,12 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{Edit, ItemDraft, Kind, MemoryDraft, MemoryName, Reference, RuleDraft, Shelf, Store};
+use crate::Error;
+use crate::base::off_runtime;
 use crate::base::text::{cut_middle, head};
 use crate::blocks::paragraphs;
 use crate::event::{Access, ToolKind};
 use crate::tool::{Tool, ToolContext, ToolResult, ToolSpec};
-use crate::{Error, ErrorKind};
 
 const MAX_RESULT_CHARS: usize = 30_000;
 
@@ -43,10 +44,7 @@ impl Tool for MemoryTool {
 
     async fn call(&self, input: Value, _: &ToolContext) -> Result<ToolResult, Error> {
         let (run, store) = (self.run, self.store.clone());
-        let result = tokio::task::spawn_blocking(move || run(&store, input)).await;
-        result.map_err(|cause| {
-            Error::new(ErrorKind::Other, format!("{} failed: {cause}", self.spec.name)).caused_by(cause)
-        })?
+        off_runtime(move || run(&store, input)).await
     }
 }
 
@@ -109,6 +107,7 @@ fn writing_tools() -> [(ToolSpec, Run); 4] {
         &["file", "text"],
         json!({ "file": { "type": "string", "enum": ["AGENTS.md", "KINET.md"] }, "text": text, "replaces": text }),
     );
+    let propose_rule: Run = |store, input| apply(store, parse::<RuleDraft>(input)?);
     [(save_spec, save), (forget_spec, forget), (item_spec, propose_item), (rule_spec, propose_rule)]
 }
 
@@ -211,8 +210,4 @@ fn propose_item(store: &Store, input: Value) -> Result<ToolResult, Error> {
     let artifacts = content.map(|content| (name, content)).into_iter().collect();
     let references = references.map(|values| values.into_iter().map(Reference::new).collect());
     apply(store, ItemDraft { slug, title, summary, purpose, artifacts, references, ..ItemDraft::default() })
-}
-
-fn propose_rule(store: &Store, input: Value) -> Result<ToolResult, Error> {
-    apply(store, parse::<RuleDraft>(input)?)
 }

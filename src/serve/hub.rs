@@ -11,9 +11,9 @@ use futures::StreamExt;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::lock;
+use super::{lock, off_runtime};
 use crate::request::Spelling;
-use crate::{Applied, Error, ErrorKind, Op, Runner, Session, SessionBuilder, SessionHandle, StoredEvents};
+use crate::{Applied, Error, ErrorKind, Op, Runner, Session, SessionBuilder, SessionInfo, StoredEvents};
 
 const MAX_QUEUED_TURNS: usize = 64;
 const BATCH_BYTES: usize = 64 << 10;
@@ -58,7 +58,7 @@ impl Hub {
         self: &Arc<Self>,
         id: &str,
         op: Op,
-        builder: impl FnOnce() -> Result<SessionBuilder, E>,
+        builder: impl Future<Output = Result<SessionBuilder, E>>,
     ) -> Result<Outcome, E> {
         if let Some(open) = lock(&self.open).get_mut(id) {
             return Ok(self.submit(open, op)?);
@@ -70,9 +70,9 @@ impl Hub {
             }
             _ => {}
         }
-        let builder = builder()?;
+        let builder = builder.await?;
         let _door = self.door.lock().await;
-        if !lock(&self.open).contains_key(id) {
+        if !self.is_open(id) {
             self.make_room().await?;
             let session = self.open(builder).await?;
             lock(&self.open).insert(id.to_owned(), Open { session, used: Instant::now(), turns: Arc::default() });
@@ -130,9 +130,12 @@ impl Hub {
         Ok(())
     }
 
-    /// The handle of a session that is open here.
-    pub(super) fn handle(&self, id: &str) -> Option<SessionHandle> {
-        lock(&self.open).get(id).map(|open| open.session.handle())
+    pub(super) fn waiting_approvals(&self, id: &str) -> Vec<String> {
+        lock(&self.open).get(id).map(|open| open.session.handle().waiting_approvals()).unwrap_or_default()
+    }
+
+    fn is_open(&self, id: &str) -> bool {
+        lock(&self.open).contains_key(id)
     }
 
     /// Closes the sessions that have had no turn for `idle`, which also frees them for other processes.
@@ -147,9 +150,15 @@ impl Hub {
         .await;
     }
 
-    pub(super) async fn remove(&self, id: &str) -> Result<(), Error> {
-        self.close(|open_id, _| open_id == id).await;
-        self.runner.remove_session(id)
+    pub(super) async fn remove(&self, id: String) -> Result<(), Error> {
+        self.close(|open_id, _| *open_id == id).await;
+        let runner = self.runner.clone();
+        off_runtime(move || runner.remove_session(&id)).await
+    }
+
+    pub(super) async fn info(&self, id: &str) -> Result<SessionInfo, Error> {
+        let (runner, id) = (self.runner.clone(), id.to_owned());
+        off_runtime(move || runner.session_info(&id)).await
     }
 
     /// Cancels every turn, and then lets the readers finish.
@@ -166,14 +175,16 @@ impl Hub {
 
     /// Ends, as `interrupted`, a turn whose process died. Opening the session does that, and fails if it is in use.
     pub(super) async fn mend(&self, id: &str) -> Result<(), Error> {
-        if self.runner.session_info(id)?.in_turn && self.handle(id).is_none() {
-            let _door = self.door.lock().await;
-            if self.handle(id).is_none()
-                && let Ok(session) = self.runner.default_session().resume(id).lazy(true).open().await
-            {
-                session.close().await;
-                self.ring(id);
+        if self.is_open(id) || !self.info(id).await?.in_turn {
+            return Ok(());
+        }
+        let _door = self.door.lock().await;
+        if !self.is_open(id) {
+            match self.runner.default_session().resume(id).lazy(true).open().await {
+                Ok(session) => session.close().await,
+                Err(error) => tracing::debug!(kind = ?error.kind, "left a turn open"),
             }
+            self.ring(id);
         }
         Ok(())
     }
@@ -181,8 +192,9 @@ impl Hub {
     pub(super) async fn follow(self: &Arc<Self>, id: &str, after: u64) -> Result<Follower, Error> {
         let bell = lock(&self.bells).entry(id.to_owned()).or_default().subscribe();
         self.mend(id).await?;
-        let events = self.runner.events(id, after.saturating_add(1))?;
-        Ok(Follower { hub: self.clone(), id: id.to_owned(), events, bell })
+        let (runner, owned_id) = (self.runner.clone(), id.to_owned());
+        let events = off_runtime(move || runner.events(&owned_id, after.saturating_add(1))).await?;
+        Ok(Follower { hub: self.clone(), id: id.to_owned(), events: Arc::new(events.into()), bell })
     }
 
     fn ring(&self, id: &str) {
@@ -200,35 +212,39 @@ fn shutting_down() -> Error {
 pub(super) struct Follower {
     hub: Arc<Hub>,
     id: String,
-    events: StoredEvents,
+    events: Arc<Mutex<StoredEvents>>,
     bell: watch::Receiver<()>,
 }
 
 impl Follower {
-    /// The `seq` and the line of each event that can be read now, up to a batch.
-    pub(super) fn read(&mut self) -> Result<Vec<(u64, String)>, Error> {
-        let (mut lines, mut bytes) = (Vec::new(), 0);
-        while bytes < BATCH_BYTES
-            && let Some((seq, line)) = self.events.next_line().transpose()?
-        {
-            bytes += line.len();
-            lines.push((seq, line));
-        }
-        Ok(lines)
+    /// The `seq` and the line of each event that can be read now, up to a batch. `None` if the log fails.
+    pub(super) async fn read(&mut self) -> Option<Vec<(u64, String)>> {
+        let events = self.events.clone();
+        let batch = move || {
+            let (mut lines, mut bytes) = (Vec::new(), 0);
+            while bytes < BATCH_BYTES
+                && let Some((seq, line)) = lock(&events).next_line().transpose()?
+            {
+                bytes += line.len();
+                lines.push((seq, line));
+            }
+            Ok(lines)
+        };
+        off_runtime(batch).await.inspect_err(|error: &Error| tracing::warn!("cannot follow a session: {error}")).ok()
     }
 
     /// Waits for events. It gives none after a quiet while, and `None` once the session or the server is gone.
     pub(super) async fn next(&mut self) -> Option<Vec<(u64, String)>> {
-        tokio::task::coop::consume_budget().await;
         for _ in 0..QUIET_POLLS {
             let is_last_look = self.hub.closed.is_cancelled();
-            let lines = self.read().ok()?;
+            let lines = self.read().await?;
             if !lines.is_empty() || is_last_look {
                 return Some(lines).filter(|lines| !lines.is_empty());
             }
             let rung = tokio::time::timeout(POLL_TIME, self.bell.changed());
             self.hub.closed.run_until_cancelled(rung).await;
         }
-        self.hub.mend(&self.id).await.ok().map(|()| Vec::new())
+        let mended = self.hub.mend(&self.id).await;
+        mended.inspect_err(|error| tracing::debug!("stopped following a session: {error}")).ok().map(|()| Vec::new())
     }
 }

@@ -12,7 +12,6 @@
 //! ```
 
 mod acp;
-mod ag_ui;
 mod console;
 mod http;
 mod hub;
@@ -25,4 +24,14 @@ pub use mcp::mcp;
 /// Locks a mutex even if a holder panicked. The one in `base` is not public, and so not for this module.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+/// Runs `work` on a thread that may block, so that file work never holds up the events.
+async fn off_runtime<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
+        Ok(value) => value,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // The runtime is shutting down, and is about to drop the caller too.
+        Err(Err(_)) => std::future::pending().await,
+    }
 }

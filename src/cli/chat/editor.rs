@@ -6,14 +6,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
 use rustix::termios::{self, OptionalActions, Termios};
-use rustyline::error::ReadlineError;
 use rustyline::{Config, DefaultEditor};
 
-pub enum Typed {
-    Line(String),
-    Interrupt,
-    End,
-}
+use crate::cli::output::or_log;
 
 pub struct Editor {
     editor: Arc<Mutex<DefaultEditor>>,
@@ -27,12 +22,13 @@ impl Editor {
     pub fn new(history_file: Option<PathBuf>) -> Result<Self> {
         let mut editor = DefaultEditor::with_config(Config::builder().max_history_size(1000)?.build())?;
         // History is a convenience: a file that is missing or cannot be written must not stop the chat.
-        let _ = history_file.as_ref().map(|path| editor.load_history(path));
+        let earlier = history_file.as_ref().filter(|path| path.exists());
+        or_log(earlier.map_or(Ok(()), |path| editor.load_history(path)), "read the chat history");
         Ok(Self { editor: Arc::new(Mutex::new(editor)), history_file, settings: termios::tcgetattr(io::stdin()).ok() })
     }
 
     /// One entry. A line that ends with a backslash goes on in the next.
-    pub async fn read(&self, prompt: String) -> Result<Typed> {
+    pub async fn read(&self, prompt: String) -> rustyline::Result<String> {
         let (editor, history_file) = (self.editor.clone(), self.history_file.clone());
         let read = move || {
             let mut editor = editor.lock().unwrap_or_else(PoisonError::into_inner);
@@ -42,22 +38,17 @@ impl Editor {
                 text = format!("{text}\n{}", editor.readline("… ")?);
             }
             editor.add_history_entry(&text)?;
-            let _ = history_file.map(|path| editor.append_history(&path));
+            or_log(history_file.map_or(Ok(()), |path| editor.append_history(&path)), "save the chat history");
             Ok(text)
         };
-        match tokio::task::spawn_blocking(read).await? {
-            Ok(text) => Ok(Typed::Line(text)),
-            Err(ReadlineError::Interrupted) => Ok(Typed::Interrupt),
-            Err(ReadlineError::Eof) => Ok(Typed::End),
-            Err(error) => Err(error.into()),
-        }
+        tokio::task::spawn_blocking(read).await.map_err(io::Error::other)?
     }
 }
 
 impl Drop for Editor {
     fn drop(&mut self) {
         if let Some(settings) = &self.settings {
-            let _ = termios::tcsetattr(io::stdin(), OptionalActions::Now, settings);
+            or_log(termios::tcsetattr(io::stdin(), OptionalActions::Now, settings), "restore the terminal");
         }
     }
 }

@@ -4,51 +4,29 @@ use std::io::{self, BufRead, Read};
 use std::sync::Arc;
 
 use anyhow::Result;
-use futures::{FutureExt, StreamExt};
 use kinet::event::Notice;
 use kinet::tool::Image;
-use kinet::{AgentEvent, Applied, Op, Prompt, Session, Turn};
+use kinet::{Applied, Op, Prompt, Session, Turn};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-use crate::cli::follow::Verdict;
+use crate::cli::follow::Follower;
 use crate::cli::input::MAX_BYTES;
-use crate::cli::options::SessionOptions;
-use crate::cli::render::{JsonLines, Renderer};
+use crate::cli::output::or_log;
 use crate::cli::signals::Signals;
 use crate::cli::status::Status;
 
-pub async fn serve(
-    session: Session,
-    options: &SessionOptions,
-    images: Vec<Image>,
-    signals: &Arc<Signals>,
-) -> Result<Status> {
-    let (streams, queued) = mpsc::unbounded_channel();
+pub async fn serve(session: Session, images: Vec<Image>, signals: &Arc<Signals>, denied_ok: bool) -> Result<Status> {
+    let (streams, mut queued) = mpsc::unbounded_channel();
+    let mut follower = Follower::live(&session, true, None);
     // A task of its own, so that a cancel gets through while this thread waits for a slow reader.
     let commands = tokio::spawn(obey(Commands { session, streams, images, steers: JoinSet::new() }, signals.clone()));
-    let mut events = Box::pin(
-        futures::stream::unfold(queued, |mut queued| async { Some((queued.recv().await?, queued)) }).flatten(),
-    );
-    let (mut renderer, mut verdict) = (JsonLines::default(), Verdict::default());
-    loop {
-        let event = match tokio::task::unconstrained(events.next()).now_or_never() {
-            Some(event) => event,
-            None => {
-                renderer.flush()?;
-                events.next().await
-            }
-        };
-        let Some(event) = event else { break };
-        if let AgentEvent::TurnStarted(_) = event.body {
-            signals.forget_interrupt();
-        }
-        verdict.note(&event);
-        renderer.render(&event)?;
+    while let Some(turn) = queued.recv().await {
+        signals.forget_interrupt();
+        follower.follow(turn).await?;
     }
-    renderer.flush()?;
     commands.await?;
-    Ok(signals.status().unwrap_or(verdict.status(options.permissions.denied_ok)))
+    Ok(signals.status().unwrap_or(follower.status(denied_ok)))
 }
 
 struct Commands {
@@ -121,10 +99,10 @@ fn read_lines() -> mpsc::Receiver<Result<Vec<u8>, String>> {
         loop {
             let mut line = Vec::new();
             let line = match stdin.by_ref().take(MAX_BYTES + 1).read_until(b'\n', &mut line) {
-                Ok(0) | Err(_) => return,
+                end @ (Ok(0) | Err(_)) => return or_log(end, "read a command"),
                 Ok(length) if length as u64 <= MAX_BYTES || line.ends_with(b"\n") => Ok(line),
                 Ok(_) => {
-                    let _ = stdin.skip_until(b'\n');
+                    or_log(stdin.skip_until(b'\n'), "skip a long command");
                     Err(format!("a command over {} MiB was skipped", MAX_BYTES >> 20))
                 }
             };

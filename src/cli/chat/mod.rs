@@ -1,16 +1,37 @@
 //! `kinet chat`
 
 mod editor;
-mod interactive;
 mod json;
 
-use anyhow::Result;
-use kinet::Runner;
+use std::io::{self, IsTerminal};
 
+use anyhow::Result;
+use kinet::engine::Model;
+use kinet::tool::Image;
+use kinet::{Prompt, Runner, Session};
+use rustyline::error::ReadlineError;
+
+use self::editor::Editor;
+use super::check::print_engines;
+use super::context::print_report;
+use super::follow::Follower;
 use super::options::{SessionOptions, session};
+use super::output::{BOLD, DIM, paint, print_error, print_table, printable};
 use super::signals::Signals;
 use super::status::Status;
 use super::terminal::Terminal;
+
+const HELP: [(&str, &str); 9] = [
+    ("/engine [NAME]", "list the engines, or switch to one"),
+    ("/model [NAME]", "list the engine's models, or switch to one"),
+    ("/context", "show what the next turn will be given"),
+    ("/NAME …", "invoke a skill or command; /context lists them"),
+    ("/help", "show this"),
+    ("/quit", "leave, as Ctrl-D does"),
+    ("Enter", "during a turn: tell the agent something"),
+    ("Ctrl-C", "cancel the turn; a second one quits"),
+    ("\\", "at the end of a line: go on in the next"),
+];
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -33,8 +54,98 @@ pub async fn main(Arguments { lazy, options }: Arguments) -> Result<Status> {
         status = signals.quit() => return Ok(status),
     };
     signals.attach(session.handle());
-    match options.json {
-        true => json::serve(session, &options, images, &signals).await,
-        false => interactive::talk(&runner, session, &options, images, terminal.as_ref(), &signals).await,
+    if options.json {
+        return json::serve(session, images, &signals, options.permissions.denied_ok).await;
     }
+    let follower = Follower::live(&session, false, terminal.as_ref());
+    let status = Chat { runner: &runner, session: &session, signals: &signals }.take_turns(follower, images).await;
+    if session.is_stored() && runner.session_info(session.id()).is_ok_and(|info| info.turns > 0) {
+        hint(&format!("Go on with: kinet chat --session {}", session.id()));
+    }
+    session.close().await;
+    status
+}
+
+struct Chat<'a> {
+    runner: &'a Runner,
+    session: &'a Session,
+    signals: &'a Signals,
+}
+
+impl Chat<'_> {
+    async fn take_turns(&self, mut follower: Follower<'_>, mut images: Vec<Image>) -> Result<Status> {
+        let Self { runner, session, signals } = self;
+        let editor = Editor::new(session.is_stored().then(|| runner.home().join("chat-history")))?;
+        follower.steerable = io::stdin().is_terminal();
+        hint(&format!("{} · {} access · /help lists the commands", session.cwd().display(), session.access().name()));
+        loop {
+            let typed = match follower.unsent.pop_front() {
+                Some(line) => Ok(line),
+                None => tokio::select! {
+                    biased;
+                    status = signals.quit() => return Ok(status),
+                    typed = editor.read(format!("{}> ", printable(&session.engine()))) => typed,
+                },
+            };
+            let line = match typed {
+                Ok(line) => line,
+                Err(ReadlineError::Eof) => return Ok(Status::Completed),
+                Err(ReadlineError::Interrupted) if signals.note_interrupt() => return Ok(Status::Cancelled),
+                Err(ReadlineError::Interrupted) => {
+                    hint("Press Ctrl-C again to quit.");
+                    continue;
+                }
+                Err(error) => return Err(error.into()),
+            };
+            signals.forget_interrupt();
+            let (word, argument) =
+                line.trim().split_once(' ').map_or((line.trim(), ""), |(word, rest)| (word, rest.trim()));
+            let done = match word {
+                "" => Ok(()),
+                "/quit" | "/exit" => return Ok(Status::Completed),
+                "/help" => Ok(print_table(HELP.map(|(keys, what)| [paint(BOLD, keys), what.to_owned()]))?),
+                "/engine" => self.engine(argument).await,
+                "/model" => self.model(argument).await,
+                "/context" => self.context(),
+                _ => {
+                    let prompt = images.drain(..).fold(session.typed_prompt(&line), Prompt::image);
+                    Ok(follower.follow(session.turn(prompt)).await?)
+                }
+            };
+            done.unwrap_or_else(|error| print_error(&error.to_string()));
+        }
+    }
+
+    fn context(&self) -> Result<()> {
+        Ok(print_report(&self.session.context_report()?)?)
+    }
+
+    async fn engine(&self, name: &str) -> Result<()> {
+        if name.is_empty() {
+            return Ok(print_engines(&self.runner.engines().await)?);
+        }
+        self.session.set_engine(name)?;
+        hint(&format!("The next turn runs on {name}, which is told what it missed."));
+        Ok(())
+    }
+
+    async fn model(&self, name: &str) -> Result<()> {
+        if !name.is_empty() {
+            self.session.set_model(name)?;
+            hint(&format!("The next turn uses {name}."));
+            return Ok(());
+        }
+        let chosen = self.session.model();
+        let row = |model: &Model| {
+            let in_use = chosen.as_ref().map_or(model.is_default, |chosen| *chosen == model.id);
+            vec![format!("{} {}", if in_use { "*" } else { " " }, paint(BOLD, &model.id)), printable(&model.title)]
+        };
+        print_table(self.runner.models(&self.session.engine()).await?.iter().map(row))?;
+        hint("Switch with /model NAME. A name that is not listed may work too.");
+        Ok(())
+    }
+}
+
+fn hint(text: &str) {
+    anstream::eprintln!("{}", paint(DIM, text));
 }

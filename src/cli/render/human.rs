@@ -3,15 +3,16 @@
 use std::io::{self, IsTerminal, Write};
 
 use kinet::event::{
-    EngineReady, NoticeLevel, Outcome, Plan, PlanStatus, StopReason, ToolCompleted, ToolStatus, TurnEnded,
+    Change, EngineReady, NoticeLevel, Outcome, Plan, PlanStatus, StopReason, ToolCompleted, ToolKind, ToolStarted,
+    ToolStatus, TurnEnded,
 };
 use kinet::{AgentEvent, Event};
 
 use super::Renderer;
 use super::screen::Screen;
-use super::style::{ASK, BAD, DIM, GOOD, PLAIN, WARN, paint, printable};
-use super::words;
+use crate::cli::output::{ASK, BAD, DIM, GOOD, PLAIN, WARN, count, paint, print_json, printable, warning};
 
+#[derive(Default)]
 pub struct Human {
     screen: Screen,
     is_transcript: bool,
@@ -34,31 +35,12 @@ pub struct Human {
 impl Human {
     /// For a turn that is under way.
     pub fn live(names_session: bool) -> Self {
-        Self::new(false, names_session)
+        Self { screen: Screen::new(false), streams_text: io::stdout().is_terminal(), names_session, ..Self::default() }
     }
 
     /// For a record of turns: everything goes to stdout, the prompts too.
     pub fn transcript() -> Self {
-        Self::new(true, false)
-    }
-
-    fn new(is_transcript: bool, names_session: bool) -> Self {
-        let (engine, header, unshown_text, streaming, running, activity, plan) = Default::default();
-        let streams_text = is_transcript || io::stdout().is_terminal();
-        let screen = Screen::new(is_transcript);
-        Self {
-            screen,
-            is_transcript,
-            streams_text,
-            names_session,
-            engine,
-            header,
-            unshown_text,
-            streaming,
-            running,
-            activity,
-            plan,
-        }
+        Self { screen: Screen::new(true), is_transcript: true, streams_text: true, ..Self::default() }
     }
 
     fn engine_ready(&mut self, ready: &EngineReady, session: &str) -> io::Result<()> {
@@ -90,7 +72,7 @@ impl Human {
             ToolStatus::Failed => paint(BAD, "✗"),
             _ => paint(WARN, "⊘"),
         };
-        let result = words::tool_result(end);
+        let result = tool_result(end);
         let result = if result.is_empty() { result } else { paint(DIM, &format!(" ({result})")) };
         self.screen.line(&format!("{indent}{mark} {}{result}", printable(&call)))
     }
@@ -118,7 +100,7 @@ impl Human {
         match (&end.output, &end.text) {
             (Some(output), _) => {
                 self.screen.end_line()?;
-                super::print_json(output)?;
+                print_json(output)?;
             }
             (None, Some(text)) if !self.streams_text && end.outcome == Outcome::Completed => self.screen.text(text)?,
             _ => {
@@ -145,7 +127,7 @@ impl Human {
             (None, Outcome::Cancelled) => paint(WARN, &format!("Cancelled{denied}")),
             (None, _) => paint(if end.denied > 0 { WARN } else { GOOD }, &format!("Done{denied}")),
         };
-        self.screen.line(&format!("{verdict}{}", paint(DIM, &format!(" · {}", words::totals(end)))))
+        self.screen.line(&format!("{verdict}{}", paint(DIM, &format!(" · {}", totals(end)))))
     }
 }
 
@@ -159,8 +141,8 @@ impl Renderer for Human {
                 self.activity = Some("Starting");
                 if self.is_transcript {
                     let gap = if event.turn > Some(1) { "\n" } else { "" };
-                    self.screen
-                        .line(&paint(ASK, &format!("{gap}> {}", start.prompt.trim_end().replace('\n', "\n> "))))?;
+                    let quoted = start.prompt.trim_end().replace('\n', "\n> ");
+                    self.screen.line(&paint(ASK, &format!("{gap}> {quoted}")))?;
                 }
             }
             AgentEvent::EngineReady(ready) => {
@@ -184,7 +166,7 @@ impl Renderer for Human {
             AgentEvent::Steered(steer) => self.screen.line(&paint(ASK, &format!("> {}", steer.text)))?,
             AgentEvent::ToolStarted(tool) => {
                 self.show_commentary()?;
-                let call = words::tool_call(tool);
+                let call = tool_call(tool);
                 if !self.shows_calls_at_end() {
                     self.screen.line(&format!("{indent}• {}", printable(&call)))?;
                 }
@@ -194,7 +176,7 @@ impl Renderer for Human {
             AgentEvent::PlanUpdated(plan) => self.plan(plan, indent)?,
             AgentEvent::Compacted(_) => self.screen.line(&paint(DIM, "The conversation was compacted."))?,
             AgentEvent::Notice(notice) if notice.level == NoticeLevel::Warning => {
-                self.screen.line(&format!("{} {}", paint(WARN, "warning:"), printable(&notice.message)))?;
+                self.screen.line(&warning(&notice.message))?
             }
             AgentEvent::Notice(notice) => self.screen.line(&paint(DIM, &notice.message))?,
             AgentEvent::TurnEnded(end) => self.turn_ended(end)?,
@@ -214,4 +196,52 @@ impl Renderer for Human {
     fn make_way(&mut self) -> io::Result<()> {
         self.screen.end_line()
     }
+}
+
+fn tool_call(tool: &ToolStarted) -> String {
+    let verb = match tool.kind {
+        ToolKind::Read => "Read ",
+        ToolKind::Edit => "Edit ",
+        ToolKind::Search => "Search ",
+        ToolKind::Execute => "Run ",
+        ToolKind::Fetch => "Fetch ",
+        ToolKind::Agent => "Agent ",
+        _ => "",
+    };
+    format!("{verb}{}", tool.title.replace('\n', " "))
+}
+
+/// What is worth saying about how a call ended. Empty if it simply worked.
+fn tool_result(end: &ToolCompleted) -> String {
+    let last_line = end.output.as_deref().and_then(|output| output.lines().rfind(|line| !line.trim().is_empty()));
+    let said =
+        last_line.map_or_else(String::new, |line| format!(": {}", line.trim().chars().take(100).collect::<String>()));
+    match (end.status, end.exit_code) {
+        (ToolStatus::Ok, _) if end.changes.is_empty() => String::new(),
+        (ToolStatus::Ok, _) => format!("+{} -{}", changed_lines(&end.changes, '+'), changed_lines(&end.changes, '-')),
+        (ToolStatus::Denied, _) => "denied".to_owned(),
+        (ToolStatus::Cancelled, _) => "cancelled".to_owned(),
+        (_, Some(code)) => format!("exit {code}{said}"),
+        (_, None) => format!("failed{said}"),
+    }
+}
+
+fn changed_lines(changes: &[Change], sign: char) -> usize {
+    let diffs = changes.iter().filter_map(|change| change.diff.as_deref());
+    let lines = diffs.flat_map(|diff| diff.lines().skip_while(|line| !line.starts_with("@@")));
+    lines.filter(|line| line.starts_with(sign)).count()
+}
+
+/// Tokens, cost and time, as far as they are known.
+fn totals(end: &TurnEnded) -> String {
+    let mut parts = Vec::new();
+    if let Some(usage) = end.usage.as_ref().filter(|usage| usage.total_tokens() > 0) {
+        let output = usage.output_tokens.unwrap_or(0);
+        let cached = usage.cache_read_tokens.filter(|cached| *cached > 0);
+        let cached = cached.map_or_else(String::new, |cached| format!(" ({} cached)", count(cached)));
+        parts.push(format!("{} tokens in{cached}, {} out", count(usage.total_tokens() - output), count(output)));
+    }
+    parts.extend(end.usage.as_ref().and_then(|usage| usage.cost_usd).map(|cost| format!("${cost:.4}")));
+    parts.push(format!("{:.1} s", end.duration_ms as f64 / 1000.0));
+    parts.join(" · ")
 }

@@ -1,17 +1,13 @@
 //! Two views of one stream: for a person, and JSON lines.
 
 mod human;
-mod json;
 mod screen;
-pub mod style;
-mod words;
 
 use std::io::{self, Write};
 
-pub use human::Human;
-pub use json::JsonLines;
 use kinet::Event;
-pub use words::{ago, count, name_of, seconds_ago};
+
+pub use self::human::Human;
 
 pub trait Renderer {
     fn render(&mut self, event: &Event) -> io::Result<()>;
@@ -25,32 +21,24 @@ pub trait Renderer {
     }
 }
 
-pub fn for_session(is_json: bool, session: &kinet::Session) -> Box<dyn Renderer> {
-    if is_json { Box::new(JsonLines::default()) } else { Box::new(Human::live(session.is_stored())) }
+const BUFFER_BYTES: usize = 64 << 10;
+
+/// One JSON object a line, on stdout.
+#[derive(Default)]
+pub struct JsonLines {
+    buffer: Vec<u8>,
 }
 
-pub fn print_error(message: &str) {
-    let _ = writeln!(anstream::stderr(), "{} {}", style::paint(style::BAD, "error:"), style::printable(message));
-}
-
-/// Prints a value as one line of JSON.
-pub fn print_json(value: &impl serde::Serialize) -> io::Result<()> {
-    let mut line = Vec::new();
-    kinet::event::write_json_line(value, &mut line);
-    io::stdout().write_all(&line)
-}
-
-/// Prints rows in columns. The cells may be painted already; the last column is not padded.
-pub fn print_table(rows: &[Vec<String>]) -> io::Result<()> {
-    let width =
-        |cell: &String| unicode_width::UnicodeWidthStr::width(anstream::adapter::strip_str(cell).to_string().as_str());
-    let column_width = |column: usize| rows.iter().filter_map(|row| row.get(column)).map(width).max().unwrap_or(0);
-    let widths: Vec<usize> = (0..rows.iter().map(Vec::len).max().unwrap_or(0)).map(column_width).collect();
-    let mut out = anstream::stdout().lock();
-    for row in rows {
-        let padded =
-            row.iter().zip(&widths).map(|(cell, room)| format!("{cell}{}", " ".repeat(room + 2 - width(cell))));
-        writeln!(out, "{}", padded.collect::<String>().trim_end())?;
+impl Renderer for JsonLines {
+    fn render(&mut self, event: &Event) -> io::Result<()> {
+        event.write_line(&mut self.buffer);
+        if self.buffer.len() >= BUFFER_BYTES { self.flush() } else { Ok(()) }
     }
-    Ok(())
+
+    fn flush(&mut self) -> io::Result<()> {
+        let written = io::stdout().write_all(&self.buffer);
+        self.buffer.clear();
+        self.buffer.shrink_to(2 * BUFFER_BYTES);
+        written
+    }
 }

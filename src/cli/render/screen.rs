@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::style::printable;
+use crate::cli::output::{printable, say, show};
 
+#[derive(Default)]
 pub struct Screen {
     /// Whether lines go to stdout with the text, as in a transcript, or to stderr.
     lines_on_stdout: bool,
@@ -33,10 +34,9 @@ impl Screen {
     pub fn line(&mut self, line: &str) -> io::Result<()> {
         self.end_line()?;
         if self.lines_on_stdout {
-            return writeln!(anstream::stdout(), "{line}");
+            return say(line);
         }
-        // Progress that cannot be shown is no reason to stop the turn.
-        let _ = writeln!(anstream::stderr(), "{line}");
+        show(&format!("{line}\n"));
         Ok(())
     }
 
@@ -53,8 +53,7 @@ impl Screen {
         }
         let spinner = self.spinner.get_or_insert_with(|| {
             let style = ProgressStyle::with_template("{spinner:.cyan} {msg:.dim}");
-            let spinner =
-                ProgressBar::new_spinner().with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
+            let spinner = style.into_iter().fold(ProgressBar::new_spinner(), ProgressBar::with_style);
             spinner.enable_steady_tick(Duration::from_millis(100));
             spinner
         });

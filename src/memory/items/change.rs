@@ -1,28 +1,31 @@
-//! Saving, confirming, archiving and restoring an item.
+//! Changing an item: saving, confirming, archiving, restoring, and installing from a template.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::audit::{length_warning, too_broken};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
 use super::folder::{self, Writes};
 use super::metadata::{self, METADATA, Metadata, TIMESTAMPS, json_bytes};
-use super::{ARCHIVE, ARTIFACTS, artifact_path, existing_folder, find, folder_of, no_such};
+use super::{
+    ARCHIVE, ARTIFACTS, artifact_path, existing_folder, find, folder_names, folder_of, length_warning, no_such,
+    too_broken,
+};
 use crate::Error;
 use crate::base::files;
 use crate::event::Change;
-use crate::memory::places::{MAX_FILE_BYTES, read_if_present, without_links};
-use crate::memory::plan::{Action, Folder, Plan, difference};
-use crate::memory::versions::Versions;
-use crate::memory::{ItemDraft, Places};
+use crate::memory::places::{MAX_FILE_BYTES, Versions, read_if_present, without_links};
+use crate::memory::plan::{Action, Folder, Plan, commit, difference};
+use crate::memory::{ItemDraft, Listing, Places, Receipt, Reference};
 
 pub(in crate::memory) fn plan_save<'a>(places: &'a Places, draft: &ItemDraft) -> Result<Plan<'a>, Error> {
     let slug = &draft.slug;
     let mut writes = Writes::new();
     for (name, text) in &draft.artifacts {
         if text.len() as u64 > MAX_FILE_BYTES {
-            return Err(Error::invalid(format!(
-                "the artifact {name} is larger than {MAX_FILE_BYTES} bytes. Split it."
-            )));
+            let message = format!("the artifact {name} is larger than {MAX_FILE_BYTES} bytes. Split it.");
+            return Err(Error::invalid(message));
         }
         writes.insert(artifact_path(name)?, Some(text.clone().into_bytes()));
     }
@@ -52,10 +55,8 @@ pub(in crate::memory) fn plan_confirm<'a>(places: &'a Places, slug: &str) -> Res
     users_folder(&places.knowledge, slug)?;
     let stamps = metadata::touched(&existing_folder(places, slug)?);
     let warnings = Vec::from_iter(too_broken(places, &find(places, slug)?));
-    Ok(Plan {
-        warnings,
-        ..plan_writes(places, slug, Action::Confirm, Writes::from([(TIMESTAMPS.into(), Some(stamps))]))?
-    })
+    let writes = Writes::from([(TIMESTAMPS.into(), Some(stamps))]);
+    Ok(Plan { warnings, ..plan_writes(places, slug, Action::CONFIRM, writes)? })
 }
 
 pub(in crate::memory) fn plan_archive<'a>(places: &'a Places, slug: &str) -> Result<Plan<'a>, Error> {
@@ -63,19 +64,19 @@ pub(in crate::memory) fn plan_archive<'a>(places: &'a Places, slug: &str) -> Res
     plan_move_to_archive(places, slug)
 }
 
-pub(in crate::memory) fn plan_move_to_archive<'a>(places: &'a Places, slug: &str) -> Result<Plan<'a>, Error> {
+fn plan_move_to_archive<'a>(places: &'a Places, slug: &str) -> Result<Plan<'a>, Error> {
     let path = folder_of(&places.knowledge, slug)?;
     let archive = without_links(&places.knowledge, ARCHIVE.as_ref())?;
     let archived = folder_of(&archive, slug)?;
     if !path.is_dir() {
-        let nothing = plan(places, slug, Action::Archive, Vec::new(), || Ok(None));
+        let nothing = plan(places, slug, Action::ARCHIVE, Vec::new(), || Ok(None));
         return archived.is_dir().then_some(nothing).ok_or_else(|| no_such(slug));
     }
     let mut changes = differences(&path, &path, &places.knowledge.join(files::DRAFT_PREFIX));
     if changes.is_empty() {
         changes.push(Change::between(&path, Some(""), None));
     }
-    Ok(plan(places, slug, Action::Archive, changes, move || {
+    Ok(plan(places, slug, Action::ARCHIVE, changes, move || {
         files::create_private_dir(&archive)?;
         // An earlier item of this slug stays in the archive, under a number.
         let mut numbered = (1..).map(|number| archived.with_extension(number.to_string()));
@@ -94,24 +95,19 @@ pub(in crate::memory) fn plan_restore<'a>(places: &'a Places, name: &str) -> Res
     let archived = users_folder(&archive, slug).and_then(|_| without_links(&archive, name.as_ref()))?;
     if archived.is_dir() && !path.exists() {
         let changes = differences(&path, &path, &archived);
-        return Ok(plan(places, slug, Action::Restore, changes, move || rename(&archived, &path).map(|()| None)));
+        return Ok(plan(places, slug, Action::RESTORE, changes, move || rename(&archived, &path).map(|()| None)));
     }
     let version = Versions::of(places, &places.knowledge, slug).list().pop().filter(|_| name == slug);
     let version = version.or(Some(archived).filter(|archived| archived.is_dir()));
     let version = version.ok_or_else(|| Error::invalid(format!("no archived or earlier version of {name} is kept")))?;
     let (changes, owned_slug) = (differences(&path, &path, &version), slug.to_owned());
-    Ok(plan(places, slug, Action::Restore, changes, move || {
+    Ok(plan(places, slug, Action::RESTORE, changes, move || {
         folder::replace(places, &owned_slug, &version, &Writes::new())
     }))
 }
 
 /// Applies `writes` to the item, and marks it as modified, unless they change nothing.
-pub(super) fn plan_writes<'a>(
-    places: &'a Places,
-    slug: &str,
-    action: Action,
-    mut writes: Writes,
-) -> Result<Plan<'a>, Error> {
+fn plan_writes<'a>(places: &'a Places, slug: &str, action: Action, mut writes: Writes) -> Result<Plan<'a>, Error> {
     let path = folder_of(&places.knowledge, slug)?;
     let mut changes = Vec::new();
     for (relative, bytes) in &writes {
@@ -157,4 +153,86 @@ fn differences(shown: &Path, before: &Path, after: &Path) -> Vec<Change> {
 
 fn rename(from: &Path, to: &Path) -> Result<(), Error> {
     fs::rename(from, to).map_err(|cause| Error::storage("move", from, &cause))
+}
+
+const RECORD_VERSION: u32 = 1;
+const RECORD: &str = ".kinet-sync.json";
+
+/// What the last template brought, which tells it from what the user added.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Record {
+    version: u32,
+    references: Vec<Reference>,
+    artifacts: Vec<String>,
+}
+
+/// Installs each template. With `prune`, it also archives the system items that have none.
+pub(in crate::memory) fn sync(places: &Places, templates: &Path, prune: bool) -> Result<Listing<Receipt>, Error> {
+    let slugs = folder_names(templates);
+    if !slugs.iter().any(|slug| slug.starts_with("para_")) {
+        let fix = "Give the folder that holds them, each as para_NAME/metadata.json.";
+        return Err(Error::invalid(format!("{} has no templates. {fix}", templates.display())));
+    }
+    let (store, present) = (Folder::Private(places.knowledge.clone()), folder_names(&places.knowledge));
+    let installed = slugs.iter().map(|slug| commit(&store, || plan_sync(places, templates, slug)));
+    let dropped = present.iter().filter(|slug| prune && slug.starts_with("para_") && !slugs.contains(slug));
+    Ok(installed.chain(dropped.map(|slug| commit(&store, || plan_move_to_archive(places, slug)))).collect())
+}
+
+fn plan_sync<'a>(places: &'a Places, templates: &Path, slug: &str) -> Result<Plan<'a>, Error> {
+    let (source, target) = (folder_of(templates, slug)?, folder_of(&places.knowledge, slug)?);
+    let mut template = Metadata::read(&source)?;
+    template.tidy(slug);
+    let artifacts = folder::files(&source.join(ARTIFACTS));
+    let is_system = slug.starts_with("para_") && template.text("owner") == Some("para");
+    if !is_system || template.text("para_version").is_none() || artifacts.is_empty() {
+        let needs = "a name that starts with para_, the owner `para`, a `para_version` and an artifact";
+        return Err(Error::invalid(format!("the template {slug} is left out: it needs {needs}")));
+    }
+    let mut warnings: Vec<_> = template.faults().iter().map(|fault| format!("{slug}: {fault}")).collect();
+    let references = template.list("references").iter().filter_map(Reference::read).collect();
+    let record = Record { version: RECORD_VERSION, references, artifacts };
+    let last = metadata::read_object(&target, RECORD).ok().flatten();
+    let last = last.and_then(|fields| Record::deserialize(Value::Object(fields)).ok()).unwrap_or_default();
+    if last.version > RECORD_VERSION {
+        return Err(Error::invalid(format!("{slug} was synced by a later kinet, so it is left out. Upgrade kinet.")));
+    }
+
+    let mut writes = Writes::new();
+    for name in &last.artifacts {
+        writes.insert(artifact_path(name)?, None);
+    }
+    for name in &record.artifacts {
+        let bytes = read_if_present(&source.join(artifact_path(name)?))?;
+        warnings.extend(length_warning(name, &String::from_utf8_lossy(bytes.as_deref().unwrap_or_default())));
+        writes.insert(artifact_path(name)?, bytes);
+    }
+    let installed = Metadata::read(&target).unwrap_or_default();
+    let merged = merge(&installed, template, &[&last.references[..], &record.references].concat());
+    if merged != installed {
+        metadata::check_editable(&target, METADATA.as_ref())?;
+        writes.insert(METADATA.into(), Some(json_bytes(&merged.0)));
+    }
+    let action = Action::saving(target.exists());
+    let plan = plan_writes(places, slug, action, writes.clone())?;
+    if plan.changes.is_empty() {
+        return Ok(plan);
+    }
+    writes.insert(RECORD.into(), Some(json_bytes(&record)));
+    Ok(Plan { warnings, changes: plan.changes, ..plan_writes(places, slug, action, writes)? })
+}
+
+/// The template's fields over the installed ones, and its references followed by the user's.
+fn merge(installed: &Metadata, template: Metadata, from_templates: &[Reference]) -> Metadata {
+    let theirs = template.list("references");
+    let is_users = |value: &&Value| {
+        !theirs.contains(value) && Reference::read(value).is_none_or(|one| !from_templates.contains(&one))
+    };
+    let references: Value =
+        theirs.iter().chain(installed.list("references").iter().filter(is_users)).cloned().collect();
+    let mut merged = installed.clone();
+    merged.0.extend(template.0);
+    merged.0.insert("references".to_owned(), references);
+    merged
 }

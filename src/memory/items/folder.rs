@@ -1,9 +1,8 @@
 //! An item's folder, which changes as a whole or not at all. No link in it is ever followed.
 
 use std::collections::BTreeMap;
-use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
@@ -12,7 +11,7 @@ use crate::Error;
 use crate::base::error::Logged;
 use crate::base::files::{self, DRAFT_PREFIX};
 use crate::memory::Places;
-use crate::memory::versions::Versions;
+use crate::memory::places::{Versions, names_in};
 
 /// Where an item waits while it is replaced, on a file system that cannot swap two folders.
 const ASIDE_PREFIX: &str = ".kinet-aside-";
@@ -67,13 +66,11 @@ pub(super) fn replace(places: &Places, slug: &str, base: &Path, writes: &Writes)
 
 /// Clears what a killed writer left. Call it only under the store's lock.
 fn recover(store: &Path) {
-    for entry in fs::read_dir(store).into_iter().flatten().flatten() {
-        if let Some(slug) = entry.file_name().to_str().and_then(|name| name.strip_prefix(ASIDE_PREFIX)) {
-            let item = store.join(slug);
-            let recovered =
-                if item.exists() { fs::remove_dir_all(entry.path()) } else { fs::rename(entry.path(), item) };
-            recovered.or_log("recover a knowledge item");
-        }
+    for name in names_in(store) {
+        let Some(slug) = name.strip_prefix(ASIDE_PREFIX) else { continue };
+        let (aside, item) = (store.join(&name), store.join(slug));
+        if item.exists() { fs::remove_dir_all(aside) } else { fs::rename(aside, item) }
+            .or_log("recover a knowledge item");
     }
     files::sweep_drafts(store);
 }

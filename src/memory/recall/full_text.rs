@@ -70,12 +70,9 @@ fn ask(
     database.execute_batch(TABLES)?;
     let database = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
     refresh(&database, inventory, stamps)?;
-    let mut ranking = Ranking::default();
-    for problem in
-        database.prepare("SELECT problem FROM source WHERE problem IS NOT NULL")?.query_map([], |row| row.get(0))?
-    {
-        ranking.problems.push(problem?);
-    }
+    let broken = "SELECT problem FROM source WHERE problem IS NOT NULL";
+    let problems = database.prepare(broken)?.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
+    let mut ranking = Ranking { matches: Vec::new(), problems };
     if !query.is_empty() {
         let any_term = query.iter().map(|term| format!("\"{term}\"")).collect::<Vec<_>>().join(" OR ");
         let mut best =

@@ -4,6 +4,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
+use serde::Serialize;
+
 use crate::Error;
 use crate::base::files::{self, ReadError};
 use crate::base::text::head;
@@ -14,16 +16,22 @@ use crate::memory::{Item, Memory, Places, Shelf, items};
 
 const MALAC_FILE: &str = ".malac/MALAC.md";
 
-/// One memory, item summary or file of notes.
-#[derive(Debug, Clone)]
-pub(in crate::memory) struct Entry {
+/// A memory or an item that fits a search.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "serve", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Hit {
+    /// The memory's name, or the item's slug.
     pub name: String,
-    /// Such as `project command`.
+    /// What it is, in words, such as `project command` or `knowledge item`.
     pub sort: String,
+    /// The memory's text, or the item's title and summary.
     pub text: String,
-    /// More words to find it by.
-    pub keywords: String,
+    /// Its file or folder.
     pub path: PathBuf,
+    /// More words to find it by.
+    #[serde(skip)]
+    keywords: String,
 }
 
 pub(in crate::memory) struct Source {
@@ -34,7 +42,7 @@ pub(in crate::memory) struct Source {
 
 enum Origin {
     Unread { folder: usize, name: String, file: std::fs::DirEntry },
-    Read(Box<Entry>),
+    Read(Box<Hit>),
 }
 
 #[derive(Default)]
@@ -46,7 +54,6 @@ pub(in crate::memory) struct Inventory {
     pub problems: Vec<String>,
 }
 
-#[derive(Default)]
 pub(in crate::memory) struct Ranking {
     /// The index in the inventory, and the score, of each match. The best is first.
     pub matches: Vec<(usize, f64)>,
@@ -71,10 +78,10 @@ impl Inventory {
         inventory
     }
 
-    pub(in crate::memory) fn read(&self, source: &Source) -> Result<Entry, Error> {
+    pub(in crate::memory) fn read(&self, source: &Source) -> Result<Hit, Error> {
         match &source.origin {
             Origin::Read(entry) => Ok((**entry).clone()),
-            Origin::Unread { folder, name, .. } => self.folders[*folder].read(name).map(Entry::from),
+            Origin::Unread { folder, name, .. } => self.folders[*folder].read(name).map(Hit::from),
         }
     }
 
@@ -97,7 +104,7 @@ impl Inventory {
             Ok(text) if text.is_empty() => {}
             Ok(text) => {
                 let (name, sort, path) = (file.to_owned(), "project notes".to_owned(), places.root.join(file));
-                self.add(file.to_owned(), Entry { name, sort, text, keywords: String::new(), path });
+                self.add(file.to_owned(), Hit { name, sort, text, keywords: String::new(), path });
             }
             Err(error) => self.problems.push(error.message),
         }
@@ -107,7 +114,7 @@ impl Inventory {
         if item.slug.starts_with("project_") && item.slug != places.project_slug() {
             return;
         }
-        let (label, entry) = (places.label(&item.path), Entry::from(item));
+        let (label, entry) = (places.label(&item.path), Hit::from(item));
         match items::too_broken(places, item) {
             Some(reason) => {
                 let mut piece = entry.piece(&label);
@@ -118,7 +125,7 @@ impl Inventory {
         }
     }
 
-    fn add(&mut self, label: String, entry: Entry) {
+    fn add(&mut self, label: String, entry: Hit) {
         self.sources.push(Source { label, origin: Origin::Read(Box::new(entry)) });
     }
 }
@@ -140,7 +147,7 @@ impl Source {
     }
 }
 
-impl Entry {
+impl Hit {
     pub(in crate::memory) fn piece(&self, label: &str) -> Piece {
         let heading = format!("Memory: {} ({})", self.name, self.sort);
         Piece { path: Some(self.path.clone()), ..Piece::new(Block::Memory, label, &heading, &self.text) }
@@ -151,13 +158,13 @@ impl Entry {
     }
 }
 
-impl From<Memory> for Entry {
+impl From<Memory> for Hit {
     fn from(Memory { name, kind, shelf, text, path }: Memory) -> Self {
         Self { name, sort: format!("{shelf} {kind}"), text, keywords: String::new(), path }
     }
 }
 
-impl From<&Item> for Entry {
+impl From<&Item> for Hit {
     fn from(item: &Item) -> Self {
         let artifacts = item.artifacts.join(", ");
         let artifacts = if artifacts.is_empty() { artifacts } else { format!("Artifacts: {}", head(&artifacts, 300)) };
@@ -175,9 +182,8 @@ impl From<&Item> for Entry {
 
 fn read_malac(places: &Places) -> Result<String, Error> {
     match files::read_text(&places.in_project(MALAC_FILE)?, MAX_FILE_BYTES) {
+        Ok(text) => Ok(text),
         Err(ReadError::Absent) => Ok(String::new()),
-        read => {
-            read.map_err(|cause| Error::invalid(format!("{MALAC_FILE} {cause}. Mend or move it.")).caused_by(cause))
-        }
+        Err(cause) => Err(Error::invalid(format!("{MALAC_FILE} {cause}. Mend or move it.")).caused_by(cause)),
     }
 }

@@ -12,32 +12,14 @@ use counting as ranker;
 #[cfg(feature = "recall")]
 use full_text as ranker;
 
-use std::path::PathBuf;
-
-use serde::Serialize;
-
-pub(super) use self::inventory::{Entry, Inventory, Ranking, Source};
+pub use self::inventory::Hit;
+pub(super) use self::inventory::{Inventory, Ranking, Source};
 use super::Places;
 use crate::Error;
 
 const MAX_HITS: usize = 20;
 /// A match that scores less than this share of the best one is taken for chance.
 const LEAST_SHARE: f64 = 0.25;
-
-/// A memory or an item that fits a search.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[cfg_attr(feature = "serve", derive(schemars::JsonSchema))]
-#[non_exhaustive]
-pub struct Hit {
-    /// The memory's name, or the item's slug.
-    pub name: String,
-    /// What it is, in words, such as `project command` or `knowledge item`.
-    pub sort: String,
-    /// The memory's text, or the item's title and summary.
-    pub text: String,
-    /// Its file or folder.
-    pub path: PathBuf,
-}
 
 pub(super) fn rank(places: &Places, inventory: &Inventory, prompt: &str) -> Result<Ranking, Error> {
     let mut ranking = ranker::rank(places, inventory, &terms::query_terms(prompt), MAX_HITS)?;
@@ -53,6 +35,5 @@ pub(super) fn rank(places: &Places, inventory: &Inventory, prompt: &str) -> Resu
 pub(super) fn search(places: &Places, query: &str) -> Result<Vec<Hit>, Error> {
     let inventory = Inventory::survey(places);
     let matches = rank(places, &inventory, query)?.matches;
-    let entries = matches.into_iter().filter_map(|(index, _)| inventory.read(&inventory.sources[index]).ok());
-    Ok(entries.map(|Entry { name, sort, text, path, .. }| Hit { name, sort, text, path }).collect())
+    Ok(matches.into_iter().filter_map(|(index, _)| inventory.read(&inventory.sources[index]).ok()).collect())
 }

@@ -138,10 +138,9 @@ impl Document {
 
     pub(super) fn render(&self, name: &str) -> Result<String, Error> {
         let on_one_line = serde_saphyr::ser_options! { prefer_block_scalars: false };
-        let header = serde_saphyr::to_string_with_options(&Header { version: 1, name, kind: self.kind }, on_one_line)
-            .map_err(|cause| {
-            Error::invalid(format!("{name:?} cannot be a memory's name: {cause}")).caused_by(cause)
-        })?;
+        let header = serde_saphyr::to_string_with_options(&Header { version: 1, name, kind: self.kind }, on_one_line);
+        let header = header
+            .map_err(|cause| Error::invalid(format!("{name:?} cannot be a memory's name: {cause}")).caused_by(cause))?;
         let others: String = self.other_lines.iter().flat_map(|line| [line, "\n"]).collect();
         Ok(format!("---\n{header}{others}---\n\n{}\n", self.text))
     }

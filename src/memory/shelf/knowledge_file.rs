@@ -1,10 +1,11 @@
 //! `.kinet/KNOWLEDGE.md`: kinet's list between two markers, and the user's own bytes around them.
 
 use std::ops::Range;
+use std::path::Path;
 
 use memchr::memmem;
 
-use super::{Kind, Memory, ShelfFolder};
+use super::{Kind, Memory};
 use crate::Error;
 use crate::base::files::{self, Readers};
 use crate::base::text::{Decoded, Form, decode, summary};
@@ -61,15 +62,14 @@ pub(in crate::memory) fn users_text(places: &Places) -> Result<String, Error> {
     Ok(decode(&KnowledgeFile::read(places)?.around("")).unwrap_or_default())
 }
 
-pub(super) fn rewrite(places: &Places, folder: &ShelfFolder) -> Result<(), Error> {
-    let memories: Vec<Memory> = folder.read_all().into_iter().flatten().collect();
+pub(super) fn rewrite(places: &Places, folder: &Path, memories: &[Memory]) -> Result<(), Error> {
     let file = KnowledgeFile::read(places)?;
-    let bytes = file.around(&list(&memories));
+    let bytes = file.around(&list(memories));
     if bytes == file.bytes {
         return Ok(());
     }
     // The draft is made under the lock, where the next writer sweeps up after a crash.
-    files::replace_from(&folder.path, &places.in_project(KNOWLEDGE_FILE)?, &bytes, Readers::Anyone)
+    files::replace_from(folder, &places.in_project(KNOWLEDGE_FILE)?, &bytes, Readers::Anyone)
 }
 
 /// Every heading is always there, and nothing is counted or dated, so that two branches' lists merge.

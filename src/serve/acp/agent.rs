@@ -3,19 +3,24 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use agent_client_protocol_schema::{ProtocolVersion, v1 as acp};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::choices::Choices;
-use super::client::{Client, failure, invalid};
-use super::thread::{Abilities, Thread};
-use crate::engine::McpServer;
+use super::client::{Client, Result, failure, invalid};
+use super::thread::Thread;
 use crate::engine::kit::rpc::{self, Failure, Id, Message, Payload};
-use crate::serve::lock;
-use crate::{Runner, Session, SessionBuilder};
+use crate::engine::{McpServer, Model};
+use crate::serve::{lock, off_runtime};
+use crate::{Op, Runner, SessionBuilder, SessionSpec};
+
+/// A session opens without the list of models rather than wait longer for it.
+const LISTING_TIME: Duration = Duration::from_secs(3);
+/// Stands for the model of an engine that does not say which one it uses.
+const UNNAMED: &str = "(default)";
 
 pub(super) struct Agent {
     pub client: Client,
@@ -23,8 +28,8 @@ pub(super) struct Agent {
     pub ending: CancellationToken,
     runner: Runner,
     template: SessionBuilder,
-    choices: Choices,
-    abilities: Mutex<Abilities>,
+    models: Mutex<HashMap<String, Vec<Model>>>,
+    abilities: Mutex<acp::ClientCapabilities>,
     threads: Mutex<HashMap<acp::SessionId, Arc<Thread>>>,
 }
 
@@ -42,8 +47,8 @@ struct Opening {
 
 impl Agent {
     pub(super) fn new(runner: Runner, template: SessionBuilder, client: Client) -> Self {
-        let (ending, abilities, threads) = Default::default();
-        Self { client, ending, choices: Choices::new(runner.clone()), runner, template, abilities, threads }
+        let (ending, models, abilities, threads) = Default::default();
+        Self { client, ending, runner, template, models, abilities, threads }
     }
 
     pub(super) async fn take(&self, message: Message) {
@@ -51,7 +56,10 @@ impl Agent {
             Message::Request(id, method, params) => self.call(id, &method, &params).await,
             Message::Notification(method, params) if method == "session/cancel" => {
                 let thread = parse(&params).and_then(|cancel: acp::CancelNotification| self.thread(&cancel.session_id));
-                thread.iter().for_each(|thread| thread.cancel());
+                thread.map_or_else(
+                    |_| tracing::debug!("passed over a cancel for no open session"),
+                    |thread| thread.cancel(),
+                );
             }
             Message::Notification(method, _) => tracing::debug!(method, "passed over an unknown notification"),
             Message::Response(id, outcome) => self.client.deliver(&id, outcome),
@@ -67,9 +75,10 @@ impl Agent {
     async fn call(&self, id: Id, method: &str, params: &Payload) {
         let client = &self.client;
         match method {
-            "initialize" => client.respond(id, parse(params).map(|request| self.initialize(&request))).await,
+            "initialize" => client.respond(id, parse(params).map(|request| self.initialize(request))).await,
             "session/new" | "session/load" | "session/resume" => match self.open(method, params).await {
                 Ok((thread, choices)) => {
+                    let commands = thread.clone().commands().await;
                     if method == "session/new" {
                         let opened = acp::NewSessionResponse::new(thread.id.clone()).config_options(choices);
                         client.respond(id, Ok(opened)).await;
@@ -77,11 +86,13 @@ impl Agent {
                         client.respond(id, Ok(acp::LoadSessionResponse::new().config_options(choices))).await;
                     }
                     // Only now does the client know the session.
-                    thread.announce_commands(client).await;
+                    if let Some(update) = commands {
+                        client.update(&thread.id, update).await;
+                    }
                 }
                 Err(error) => client.send(rpc::refusal(id, error)).await,
             },
-            "session/list" => client.respond(id, parse(params).and_then(|request| self.list(request))).await,
+            "session/list" => client.respond(id, self.list(params).await).await,
             "session/prompt" => client.respond(id, self.prompt(params).await).await,
             "session/set_config_option" => client.respond(id, self.configure(params).await).await,
             "session/close" => client.respond(id, self.close_on_request(params).await).await,
@@ -89,31 +100,70 @@ impl Agent {
         }
     }
 
-    async fn prompt(&self, params: &Payload) -> Result<acp::PromptResponse, acp::Error> {
+    async fn prompt(&self, params: &Payload) -> Result<acp::PromptResponse> {
         let request: acp::PromptRequest = parse(params)?;
         self.thread(&request.session_id)?.prompt(request.prompt, &self.client).await.map(acp::PromptResponse::new)
     }
 
-    async fn configure(&self, params: &Payload) -> Result<acp::SetSessionConfigOptionResponse, acp::Error> {
+    async fn configure(&self, params: &Payload) -> Result<acp::SetSessionConfigOptionResponse> {
         let request: acp::SetSessionConfigOptionRequest = parse(params)?;
         let thread = self.thread(&request.session_id)?;
-        thread.with_session(|session| Choices::set(session, &request))??;
-        self.choices.of(&thread).await.map(acp::SetSessionConfigOptionResponse::new)
+        let acp::SessionConfigOptionValue::ValueId { value } = &request.value else {
+            return Err(invalid("the value must be the name of an engine or a model"));
+        };
+        let (session, mut change) = (thread.session().await?, SessionSpec::default());
+        match (&*request.config_id.0, &*value.0) {
+            ("engine", name) => change.engine = Some(name.to_owned()),
+            ("model", UNNAMED) if session.model().is_none() => {}
+            ("model", name) => change.model = Some(name.to_owned()),
+            (other, _) => return Err(invalid(format!("there is no option {other:?}. Choose from engine, model."))),
+        }
+        session.apply(Op::Configure(change.into())).map(drop).map_err(failure)?;
+        // A close that waits for this guard would hold up the next one.
+        drop(session);
+        self.choices(&thread).await.map(acp::SetSessionConfigOptionResponse::new)
     }
 
-    async fn close_on_request(&self, params: &Payload) -> Result<acp::CloseSessionResponse, acp::Error> {
+    /// The engine and the model, as config options.
+    async fn choices(&self, thread: &Thread) -> Result<Vec<acp::SessionConfigOption>> {
+        let (engine, model) = thread.session().await.map(|session| (session.engine(), session.model()))?;
+        let option = |id: &str, title: &str| acp::SessionConfigSelectOption::new(id.to_owned(), title);
+        let engines: Vec<_> = self.runner.engine_names().into_iter().map(|name| option(name, name)).collect();
+        let models = self.models(&engine).await;
+        let mut choices = vec![acp::SessionConfigOption::select("engine", "Engine", engine, engines)];
+        if model.is_some() || !models.is_empty() {
+            let default = models.iter().find(|model| model.is_default).map_or(UNNAMED, |model| &model.id);
+            let current = model.unwrap_or_else(|| default.to_owned());
+            let unlisted = models.iter().all(|model| model.id != current).then(|| option(&current, &current));
+            let listed = models.iter().map(|model| option(&model.id, &model.title));
+            let options: Vec<_> = unlisted.into_iter().chain(listed).collect();
+            let choice = acp::SessionConfigOption::select("model", "Model", current, options);
+            choices.push(choice.category(acp::SessionConfigOptionCategory::Model));
+        }
+        Ok(choices)
+    }
+
+    async fn models(&self, engine: &str) -> Vec<Model> {
+        if let Some(known) = lock(&self.models).get(engine) {
+            return known.clone();
+        }
+        let Ok(Ok(models)) = tokio::time::timeout(LISTING_TIME, self.runner.models(engine)).await else {
+            tracing::warn!(engine, "cannot list the models");
+            return Vec::new();
+        };
+        lock(&self.models).insert(engine.to_owned(), models.clone());
+        models
+    }
+
+    async fn close_on_request(&self, params: &Payload) -> Result<acp::CloseSessionResponse> {
         let request: acp::CloseSessionRequest = parse(params)?;
         self.thread(&request.session_id)?;
         self.close(&request.session_id).await;
         Ok(acp::CloseSessionResponse::new())
     }
 
-    fn initialize(&self, request: &acp::InitializeRequest) -> acp::InitializeResponse {
-        let offered = &request.client_capabilities;
-        *lock(&self.abilities) = Abilities {
-            forms: offered.elicitation.as_ref().is_some_and(|elicitation| elicitation.form.is_some()),
-            notices: offered.session.as_ref().is_some_and(|session| session.notices.is_some()),
-        };
+    fn initialize(&self, request: acp::InitializeRequest) -> acp::InitializeResponse {
+        *lock(&self.abilities) = request.client_capabilities;
         let sessions = acp::SessionCapabilities::new()
             .list(acp::SessionListCapabilities::new())
             .resume(acp::SessionResumeCapabilities::new())
@@ -128,32 +178,28 @@ impl Agent {
             .agent_info(acp::Implementation::new("kinet", env!("CARGO_PKG_VERSION")))
     }
 
-    async fn open(
-        &self,
-        method: &str,
-        params: &Payload,
-    ) -> Result<(Arc<Thread>, Vec<acp::SessionConfigOption>), acp::Error> {
+    async fn open(&self, method: &str, params: &Payload) -> Result<(Arc<Thread>, Vec<acp::SessionConfigOption>)> {
         let opening: Opening = parse(params)?;
         let builder = self.describe(&opening)?;
-        let thread = if method == "session/new" {
-            let session = self.start(builder).await?;
-            self.thread_for(session.id().to_owned().into(), session)
-        } else {
-            let id = opening.session_id.ok_or_else(|| invalid(format!("{method} needs a sessionId")))?;
-            self.close(&id).await;
-            // Lazy, so that the history can be read even if its engine no longer starts.
-            let session = self.start(builder.resume(id.to_string()).lazy(true)).await?;
-            let events = self.runner.events(session.id(), 1).map_err(failure)?;
-            let thread = self.thread_for(id, session);
-            thread.catch_up(events, (method == "session/load").then_some(&self.client)).await?;
-            thread
+        let thread = match opening.session_id {
+            _ if method == "session/new" => self.start(builder, None).await?,
+            None => return Err(invalid(format!("{method} needs a sessionId"))),
+            Some(id) => {
+                self.close(&id).await;
+                // Lazy, so that the history can be read even if its engine no longer starts.
+                let thread = self.start(builder.resume(id.to_string()).lazy(true), Some(id)).await?;
+                let (runner, stored) = (self.runner.clone(), thread.session().await?.id().to_owned());
+                let events = off_runtime(move || runner.events(&stored, 1)).await.map_err(failure)?;
+                thread.catch_up(events, (method == "session/load").then_some(&self.client)).await?;
+                thread
+            }
         };
-        let choices = self.choices.of(&thread).await?;
+        let choices = self.choices(&thread).await?;
         lock(&self.threads).insert(thread.id.clone(), thread.clone());
         Ok((thread, choices))
     }
 
-    fn describe(&self, opening: &Opening) -> Result<SessionBuilder, acp::Error> {
+    fn describe(&self, opening: &Opening) -> Result<SessionBuilder> {
         if opening.system_prompt.is_some() {
             return Err(invalid("kinet takes no systemPrompt. Start it with --rules, or write KINET.md."));
         }
@@ -166,18 +212,19 @@ impl Agent {
         Ok(servers.into_iter().fold(builder, |builder, (name, server)| builder.mcp_server(name, server)))
     }
 
-    async fn start(&self, builder: SessionBuilder) -> Result<Session, acp::Error> {
+    /// The thread goes by the `id` that the client used, or else by the session's.
+    async fn start(&self, builder: SessionBuilder, id: Option<acp::SessionId>) -> Result<Arc<Thread>> {
         let opened = self.ending.run_until_cancelled(Box::pin(builder.open())).await;
-        opened.ok_or_else(acp::Error::request_cancelled)?.map_err(failure)
+        let session = opened.ok_or_else(acp::Error::request_cancelled)?.map_err(failure)?;
+        let id = id.unwrap_or_else(|| session.id().to_owned().into());
+        Ok(Arc::new(Thread::new(id, session, &lock(&self.abilities), self.ending.child_token())))
     }
 
-    fn thread_for(&self, id: acp::SessionId, session: Session) -> Arc<Thread> {
-        Arc::new(Thread::new(id, session, *lock(&self.abilities), self.ending.child_token()))
-    }
-
-    fn list(&self, request: acp::ListSessionsRequest) -> Result<acp::ListSessionsResponse, acp::Error> {
-        let cwd = request.cwd.map(|cwd| cwd.canonicalize().unwrap_or(cwd));
-        let mut sessions = self.runner.sessions().map_err(failure)?;
+    async fn list(&self, params: &Payload) -> Result<acp::ListSessionsResponse> {
+        let (request, runner): (acp::ListSessionsRequest, _) = (parse(params)?, self.runner.clone());
+        let read = move || (request.cwd.map(|cwd| cwd.canonicalize().unwrap_or(cwd)), runner.sessions());
+        let (cwd, sessions) = off_runtime(read).await;
+        let mut sessions = sessions.map_err(failure)?;
         sessions.retain(|info| {
             info.turns > 0 && info.cwd.to_str().is_some() && cwd.as_ref().is_none_or(|cwd| *cwd == info.cwd)
         });
@@ -195,16 +242,16 @@ impl Agent {
         }
     }
 
-    fn thread(&self, id: &acp::SessionId) -> Result<Arc<Thread>, acp::Error> {
+    fn thread(&self, id: &acp::SessionId) -> Result<Arc<Thread>> {
         lock(&self.threads).get(id).cloned().ok_or_else(|| Thread::not_open(id))
     }
 }
 
-fn parse<T: DeserializeOwned>(params: &Payload) -> Result<T, acp::Error> {
+fn parse<T: DeserializeOwned>(params: &Payload) -> Result<T> {
     params.parse().map_err(|cause| invalid(format!("the params do not fit the method: {cause}")))
 }
 
-fn mcp_servers(servers: &[acp::McpServer]) -> Result<BTreeMap<String, McpServer>, acp::Error> {
+fn mcp_servers(servers: &[acp::McpServer]) -> Result<BTreeMap<String, McpServer>> {
     let mut named = BTreeMap::new();
     for server in servers {
         let acp::McpServer::Stdio(given) = server else {

@@ -1,11 +1,11 @@
 //! Putting an approval, or the agent's questions, to the client.
 
 use agent_client_protocol_schema::v1 as acp;
+use agent_client_protocol_schema::v1::PermissionOptionKind as Kind;
 use tokio_util::sync::CancellationToken;
 
 use super::client::Client;
-use super::diff;
-use super::markdown::literal;
+use super::content::{diffs, literal};
 use super::updates::tool_kind;
 use crate::event::{Answer, ApprovalRequested, Decision, Question};
 
@@ -37,16 +37,12 @@ impl Asking<'_> {
         // The title is one short line, and the user must see all that would run.
         let command = request.command.as_deref().filter(|command| *command != request.title);
         let content = reason.into_iter().chain(command.map(|command| literal(command).into()));
-        let content: Vec<_> = content.chain(request.changes.iter().flat_map(diff::content)).collect();
+        let content: Vec<_> = content.chain(request.changes.iter().flat_map(diffs)).collect();
         let call = acp::ToolCallUpdateFields::new().title(request.title.clone()).content(content);
         let options = vec![
-            acp::PermissionOption::new("allow", "Allow", acp::PermissionOptionKind::AllowOnce),
-            acp::PermissionOption::new(
-                "allow_session",
-                "Allow in this session",
-                acp::PermissionOptionKind::AllowAlways,
-            ),
-            acp::PermissionOption::new("deny", "Reject", acp::PermissionOptionKind::RejectOnce),
+            acp::PermissionOption::new("allow", "Allow", Kind::AllowOnce),
+            acp::PermissionOption::new("allow_session", "Allow in this session", Kind::AllowAlways),
+            acp::PermissionOption::new("deny", "Reject", Kind::RejectOnce),
         ];
         let decision = match self.choose(call, options).await?.as_str() {
             "allow" => Decision::Allow,
@@ -62,10 +58,12 @@ impl Asking<'_> {
         }
         let mut answer = Answer::from(Decision::Allow);
         for question in questions {
-            let offered = question.options.iter().enumerate().map(|(index, option)| {
-                acp::PermissionOption::new(index.to_string(), option, acp::PermissionOptionKind::AllowOnce)
-            });
-            let skip = acp::PermissionOption::new("deny", "Skip", acp::PermissionOptionKind::RejectOnce);
+            let offered = question
+                .options
+                .iter()
+                .enumerate()
+                .map(|(index, option)| acp::PermissionOption::new(index.to_string(), option, Kind::AllowOnce));
+            let skip = acp::PermissionOption::new("deny", "Skip", Kind::RejectOnce);
             let call = acp::ToolCallUpdateFields::new().title(question.text.clone());
             let chosen = self.choose(call, offered.chain([skip]).collect()).await?;
             match chosen.parse().ok().and_then(|index: usize| question.options.get(index)) {

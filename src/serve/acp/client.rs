@@ -15,6 +15,8 @@ use crate::event::write_json_line;
 use crate::serve::lock;
 use crate::{Error, ErrorKind};
 
+pub(super) type Result<T, E = acp::Error> = std::result::Result<T, E>;
+
 /// Room for a prompt with several images.
 const MAX_LINE_BYTES: u64 = 32 << 20;
 
@@ -83,7 +85,7 @@ impl Client {
         self.outbox.closed().await;
     }
 
-    pub(super) async fn respond(&self, id: Id, outcome: Result<impl Serialize, acp::Error>) {
+    pub(super) async fn respond(&self, id: Id, outcome: Result<impl Serialize>) {
         match outcome {
             Ok(result) => self.send(rpc::response(id, result)).await,
             Err(error) => self.send(rpc::refusal(id, error)).await,

@@ -2,11 +2,8 @@
 
 mod agent;
 mod approval;
-mod choices;
 mod client;
-mod diff;
-mod markdown;
-mod prompt;
+mod content;
 mod thread;
 mod updates;
 

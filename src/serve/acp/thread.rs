@@ -1,32 +1,30 @@
 //! One open session, and its turns.
 
 use std::collections::HashMap;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use agent_client_protocol_schema::v1 as acp;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use tokio::sync::{RwLock, RwLockReadGuard};
 use tokio_util::sync::CancellationToken;
 
 use super::approval::Asking;
-use super::client::{Client, failure, refusal};
-use super::prompt;
+use super::client::{Client, Result, failure, refusal};
+use super::content;
 use super::updates::Updates;
 use crate::event::{Outcome, StopReason, TurnEnded};
-use crate::serve::lock;
-use crate::{AgentEvent, Session, SessionHandle, StoredEvents, Turn};
+use crate::request::Reply;
+use crate::serve::{lock, off_runtime};
+use crate::{AgentEvent, Applied, Op, Session, StoredEvents, Turn};
 
-/// The optional parts of the protocol that the client has.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Abilities {
-    pub forms: bool,
-    pub notices: bool,
-}
+const REPLAY_BATCH: usize = 64;
 
 pub(super) struct Thread {
     pub id: acp::SessionId,
-    abilities: Abilities,
-    session: Mutex<Option<Session>>,
+    /// Whether the client can show a form.
+    forms: bool,
+    session: RwLock<Option<Session>>,
     /// Held through a turn, so that prompts queue.
     updates: tokio::sync::Mutex<Updates>,
     closing: CancellationToken,
@@ -35,17 +33,24 @@ pub(super) struct Thread {
 }
 
 impl Thread {
-    pub(super) fn new(id: acp::SessionId, session: Session, abilities: Abilities, closing: CancellationToken) -> Self {
-        let (updates, interrupt) = (Updates::new(abilities.notices).into(), closing.child_token().into());
-        Self { id, abilities, session: Some(session).into(), updates, closing, interrupt }
+    pub(super) fn new(
+        id: acp::SessionId,
+        session: Session,
+        offered: &acp::ClientCapabilities,
+        closing: CancellationToken,
+    ) -> Self {
+        let forms = offered.elicitation.as_ref().is_some_and(|elicitation| elicitation.form.is_some());
+        let notices = offered.session.as_ref().is_some_and(|session| session.notices.is_some());
+        let (updates, interrupt) = (Updates::new(notices).into(), closing.child_token().into());
+        Self { id, forms, session: Some(session).into(), updates, closing, interrupt }
     }
 
     pub(super) fn not_open(id: &acp::SessionId) -> acp::Error {
         refusal(acp::ErrorCode::ResourceNotFound, format!("the session {:?} is not open. Load it first.", id.0))
     }
 
-    pub(super) fn with_session<T>(&self, action: impl FnOnce(&Session) -> T) -> Result<T, acp::Error> {
-        lock(&self.session).as_ref().map(action).ok_or_else(|| Self::not_open(&self.id))
+    pub(super) async fn session(&self) -> Result<RwLockReadGuard<'_, Session>> {
+        RwLockReadGuard::try_map(self.session.read().await, Option::as_ref).map_err(|_| Self::not_open(&self.id))
     }
 
     pub(super) fn cancel(&self) {
@@ -55,49 +60,51 @@ impl Thread {
     pub(super) async fn close(&self) {
         self.closing.cancel();
         let _no_turn_runs = self.updates.lock().await;
-        let session = lock(&self.session).take();
-        if let Some(session) = session {
+        if let Some(session) = self.session.write().await.take() {
             session.close().await;
         }
     }
 
     /// Reads the log for the usage so far, and replays it if there is an audience.
-    pub(super) async fn catch_up(&self, events: StoredEvents, audience: Option<&Client>) -> Result<(), acp::Error> {
+    pub(super) async fn catch_up(&self, mut events: StoredEvents, audience: Option<&Client>) -> Result<()> {
         let mut updates = self.updates.lock().await;
-        for event in events {
-            if let (Some(update), Some(client)) = (updates.replayed(event.map_err(failure)?), audience) {
-                client.update(&self.id, update).await;
+        loop {
+            let batch: Vec<_>;
+            (batch, events) = off_runtime(move || (events.by_ref().take(REPLAY_BATCH).collect(), events)).await;
+            if batch.is_empty() {
+                return Ok(());
+            }
+            for event in batch {
+                if let (Some(update), Some(client)) = (updates.replayed(event.map_err(failure)?), audience) {
+                    client.update(&self.id, update).await;
+                }
             }
         }
-        Ok(())
     }
 
-    pub(super) async fn announce_commands(&self, client: &Client) {
-        let Ok(Ok(report)) = self.with_session(Session::context_report) else { return };
+    /// The update that lists the skills and commands, if there are any.
+    pub(super) async fn commands(self: Arc<Self>) -> Option<acp::SessionUpdate> {
+        let report = off_runtime(move || self.session.blocking_read().as_ref().map(Session::context_report)).await?;
+        let report = report.inspect_err(|error| tracing::warn!("cannot list the commands: {error}")).ok()?;
         let definitions = report.skills.into_iter().chain(report.commands);
         let commands: Vec<_> = definitions
             .map(|found| acp::AvailableCommand::new(found.name, found.description.unwrap_or(found.source)))
             .collect();
-        if !commands.is_empty() {
-            let update = acp::SessionUpdate::AvailableCommandsUpdate(acp::AvailableCommandsUpdate::new(commands));
-            client.update(&self.id, update).await;
-        }
+        let update = Some(commands).filter(|commands| !commands.is_empty()).map(acp::AvailableCommandsUpdate::new);
+        update.map(acp::SessionUpdate::AvailableCommandsUpdate)
     }
 
-    pub(super) async fn prompt(
-        &self,
-        blocks: Vec<acp::ContentBlock>,
-        client: &Client,
-    ) -> Result<acp::StopReason, acp::Error> {
+    pub(super) async fn prompt(&self, blocks: Vec<acp::ContentBlock>, client: &Client) -> Result<acp::StopReason> {
         let interrupt = lock(&self.interrupt).child_token();
         let mut updates = self.updates.lock().await;
         if interrupt.is_cancelled() {
             return Ok(acp::StopReason::Cancelled);
         }
-        let (turn, handle) = self.with_session(|session| {
-            prompt::from_blocks(session, blocks).map(|prompt| (session.turn(prompt), session.handle()))
-        })??;
-        let end = self.follow(turn, &handle, &mut updates, client, &interrupt).await;
+        let session = self.session().await?;
+        let end = match session.apply(Op::Prompt(content::prompt(blocks)?)).map_err(failure)? {
+            Applied::Turn(turn) => self.follow(turn, &session, &mut updates, client, &interrupt).await,
+            _ => None,
+        };
         match end {
             // The protocol wants this answer to a cancel, whatever else became of the turn.
             _ if interrupt.is_cancelled() => Ok(acp::StopReason::Cancelled),
@@ -109,7 +116,7 @@ impl Thread {
     async fn follow(
         &self,
         mut turn: Turn,
-        handle: &SessionHandle,
+        session: &Session,
         updates: &mut Updates,
         client: &Client,
         interrupt: &CancellationToken,
@@ -117,7 +124,7 @@ impl Thread {
         let mut asks = FuturesUnordered::new();
         // Dropping one withdraws its request.
         let mut open_approvals = HashMap::new();
-        let (mut end, mut is_cancelled) = (None, false);
+        let (handle, mut end, mut is_cancelled) = (session.handle(), None, false);
         loop {
             let event = tokio::select! {
                 biased;
@@ -134,12 +141,12 @@ impl Thread {
                 AgentEvent::ApprovalRequested(request) if handle.waiting_approvals().contains(&request.id) => {
                     let resolved = CancellationToken::new();
                     open_approvals.insert(request.id.clone(), resolved.clone().drop_guard());
-                    let (request, forms) = (request.clone(), self.abilities.forms);
+                    let (request, forms) = (request.clone(), self.forms);
                     let asking = Asking { client, session: &self.id, request, forms, resolved };
                     asks.push(async move {
-                        match asking.ask().await {
-                            Some(answer) => drop(handle.answer(&asking.request.id, answer)),
-                            None => interrupt.cancel(),
+                        let Some(answer) = asking.ask().await else { return interrupt.cancel() };
+                        if session.apply(Op::Answer(Reply { id: asking.request.id, answer })).is_err() {
+                            tracing::debug!("an approval was resolved before the client answered");
                         }
                     });
                 }
@@ -165,7 +172,7 @@ impl Thread {
     }
 }
 
-fn stop_reason(end: TurnEnded) -> Result<acp::StopReason, acp::Error> {
+fn stop_reason(end: TurnEnded) -> Result<acp::StopReason> {
     match (end.outcome, end.stop_reason, end.error) {
         (Outcome::Cancelled, ..) => Ok(acp::StopReason::Cancelled),
         (_, Some(StopReason::MaxSteps), _) => Ok(acp::StopReason::MaxTurnRequests),

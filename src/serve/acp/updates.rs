@@ -4,8 +4,7 @@ use std::collections::HashMap;
 
 use agent_client_protocol_schema::v1 as acp;
 
-use super::diff;
-use super::markdown::literal;
+use super::content::{diffs, literal, location};
 use crate::event::{
     Notice, NoticeLevel, Plan, PlanStatus, Text, ToolCompleted, ToolKind, ToolStarted, ToolStatus, Usage,
 };
@@ -178,7 +177,7 @@ fn started(call: ToolStarted) -> acp::SessionUpdate {
 }
 
 fn completed(call: ToolCompleted, tail: String) -> acp::SessionUpdate {
-    let mut content: Vec<_> = call.changes.iter().flat_map(diff::content).collect();
+    let mut content: Vec<_> = call.changes.iter().flat_map(diffs).collect();
     let output = call.output.unwrap_or(tail);
     content.extend((!output.trim().is_empty()).then(|| literal(&output).into()));
     let remark = match (call.status, call.exit_code) {
@@ -190,7 +189,7 @@ fn completed(call: ToolCompleted, tail: String) -> acp::SessionUpdate {
     let is_ok = call.status == ToolStatus::Ok;
     let status = if is_ok { acp::ToolCallStatus::Completed } else { acp::ToolCallStatus::Failed };
     let mut fields = acp::ToolCallUpdateFields::new().status(status).content(content);
-    fields.locations = (!call.changes.is_empty()).then(|| call.changes.iter().map(diff::location).collect());
+    fields.locations = (!call.changes.is_empty()).then(|| call.changes.iter().map(location).collect());
     call_update(call.id, fields)
 }
 

@@ -1,10 +1,12 @@
 //! Sessions over HTTP, and their events over SSE.
 
-mod call;
+mod ag_ui;
+mod api;
 mod failure;
 mod guard;
-mod openapi;
+mod project;
 mod routes;
+mod sessions;
 mod state;
 
 use std::fmt;
@@ -14,13 +16,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::serve::ListenerExt;
+use futures::FutureExt;
 use serde_json::Value;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
+use uuid::Uuid;
 
-use self::guard::Guard;
-use self::state::State;
+use self::state::{Settings, State};
 use super::hub::Hub;
+use super::off_runtime;
 use crate::{Access, Approve, Error, ErrorKind, Runner};
 
 /// How long turns get to end, and clients to read those ends, once the server is stopping.
@@ -31,110 +35,100 @@ const FAREWELL_TIME: Duration = Duration::from_secs(2);
 #[must_use]
 pub struct ServerBuilder {
     runner: Runner,
-    address: SocketAddr,
-    roots: Vec<PathBuf>,
-    access: Access,
-    approve: Approve,
-    engine: Option<String>,
-    model: Option<String>,
-    max_live: usize,
-    close_idle_after: Duration,
-    origins: Vec<String>,
-    hosts: Vec<String>,
+    settings: Settings,
 }
 
 impl ServerBuilder {
     /// Sets where it listens. By default, a free port on loopback.
     pub fn address(mut self, address: impl Into<SocketAddr>) -> Self {
-        self.address = address.into();
+        self.settings.address = address.into();
         self
     }
 
     /// Adds a folder that sessions may work in or under. There must be one; the first is the default.
     pub fn root(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.roots.push(folder.into());
+        self.settings.roots.push(folder.into());
         self
     }
 
     /// Sets the widest access that any session gets. By default, [`Access::Workspace`].
     pub fn access(mut self, access: Access) -> Self {
-        self.access = access;
+        self.settings.access = access;
         self
     }
 
     /// Sets the approval policy. By default, [`Approve::Ask`]: clients answer.
     pub fn approve(mut self, policy: Approve) -> Self {
-        self.approve = policy;
+        self.settings.approve = policy;
         self
     }
 
     /// Sets the engine of a new session that names none.
     pub fn engine(mut self, name: impl Into<String>) -> Self {
-        self.engine = Some(name.into());
+        self.settings.engine = Some(name.into());
         self
     }
 
     /// Sets the model of a new session that names none, and no other engine.
     pub fn model(mut self, name: impl Into<String>) -> Self {
-        self.model = Some(name.into());
+        self.settings.model = Some(name.into());
         self
     }
 
     /// Limits the sessions that have a live engine: 32 by default. An idle one makes room for another.
     pub fn max_live(mut self, sessions: usize) -> Self {
-        self.max_live = sessions;
+        self.settings.max_live = sessions;
         self
     }
 
     /// Closes a session and its engine after this long with no turn: five minutes by default.
     pub fn close_idle_after(mut self, idle: Duration) -> Self {
-        self.close_idle_after = idle;
+        self.settings.close_idle_after = idle;
         self
     }
 
     /// Lets pages from another origin, such as `http://localhost:5173`, call it. They still need the token.
     pub fn allow_origin(mut self, origin: impl Into<String>) -> Self {
-        self.origins.push(origin.into());
+        self.settings.origins.push(origin.into());
         self
     }
 
     /// Answers to another host name than its own address and `localhost`.
     pub fn allow_host(mut self, name: impl Into<String>) -> Self {
-        self.hosts.push(name.into());
+        self.settings.hosts.push(name.into());
         self
     }
 
     /// Checks the settings, makes a token and starts to listen.
-    pub async fn bind(mut self) -> Result<Server, Error> {
-        self.check()?;
-        let unusable = |cause| {
-            Error::new(ErrorKind::Network, format!("cannot listen on {}: {cause}. Try another port.", self.address))
-        };
-        let listener = TcpListener::bind(self.address).await.map_err(unusable)?;
-        self.address = listener.local_addr().map_err(unusable)?;
-        let guard = Arc::new(Guard::new(self.address.ip(), self.hosts.clone(), self.origins.clone()));
-        let hub = Hub::new(self.runner.clone(), guard.token().to_owned(), self.max_live);
-        let state = Arc::new(State { hub, settings: self });
-        Ok(Server { listener, guard, state })
+    pub async fn bind(self) -> Result<Server, Error> {
+        let Self { runner, mut settings } = off_runtime(|| self.checked()).await?;
+        let address = settings.address;
+        let unusable =
+            |cause| Error::new(ErrorKind::Network, format!("cannot listen on {address}: {cause}. Try another port."));
+        let listener = TcpListener::bind(address).await.map_err(unusable)?;
+        settings.address = listener.local_addr().map_err(unusable)?;
+        let token = format!("{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple());
+        let hub = Hub::new(runner.clone(), token.clone(), settings.max_live);
+        Ok(Server { listener, state: Arc::new(State { runner, hub, settings, token }) })
     }
 
-    fn check(&mut self) -> Result<(), Error> {
+    fn checked(mut self) -> Result<Self, Error> {
         let invalid = |message: String| Error::new(ErrorKind::InvalidRequest, message);
-        if self.roots.is_empty() || self.max_live == 0 {
+        if self.settings.roots.is_empty() || self.settings.max_live == 0 {
             return Err(invalid("a server needs a root, and room for at least one live session".to_owned()));
         }
-        for root in &mut self.roots {
+        for root in &mut self.settings.roots {
             let folder = root.canonicalize().ok().filter(|folder| folder.is_dir() && folder.to_str().is_some());
             *root = folder.ok_or_else(|| invalid(format!("the root {} is not a folder", root.display())))?;
         }
         let is_origin = |origin: &&String| origin.split_once("://").is_some_and(|(_, host)| !host.contains(['/', '*']));
-        if let Some(origin) = self.origins.iter().find(|origin| !is_origin(origin)) {
+        if let Some(origin) = self.settings.origins.iter().find(|origin| !is_origin(origin)) {
             return Err(invalid(format!("{origin:?} is not an origin. Write it as http://HOST:PORT, with no path.")));
         }
         let names = self.runner.engine_names();
-        match self.engine.as_deref().filter(|name| !names.contains(name)) {
+        match self.settings.engine.as_deref().filter(|name| !names.contains(name)) {
             Some(name) => Err(invalid(format!("there is no engine {name:?}. Choose from {}.", names.join(", ")))),
-            None => Ok(()),
+            None => Ok(self),
         }
     }
 }
@@ -150,15 +144,13 @@ impl ServerBuilder {
 /// ```
 pub struct Server {
     listener: TcpListener,
-    guard: Arc<Guard>,
     state: Arc<State>,
 }
 
 impl Server {
     /// Describes a server of `runner`'s sessions.
     pub fn builder(runner: Runner) -> ServerBuilder {
-        ServerBuilder {
-            runner,
+        let settings = Settings {
             address: (Ipv4Addr::LOCALHOST, 0).into(),
             roots: Vec::new(),
             access: Access::Workspace,
@@ -169,7 +161,8 @@ impl Server {
             close_idle_after: Duration::from_secs(300),
             origins: Vec::new(),
             hosts: Vec::new(),
-        }
+        };
+        ServerBuilder { runner, settings }
     }
 
     /// The OpenAPI document of the routes under `/v1`.
@@ -179,7 +172,7 @@ impl Server {
 
     /// The JSON Schema of an [`Event`](crate::Event).
     pub fn event_schema() -> Value {
-        openapi::event_schema()
+        api::event_schema()
     }
 
     /// Its address, with no slash at the end.
@@ -193,21 +186,23 @@ impl Server {
 
     /// What every API request must bear. Whoever has it can run commands as you.
     pub fn token(&self) -> &str {
-        self.guard.token()
+        &self.state.token
     }
 
     /// Serves until `stop`, and then cancels the running turns and ends their engines.
     pub async fn run(self, stop: impl Future<Output = ()> + Send) -> Result<(), Error> {
-        let Self { listener, guard, state } = self;
-        let router = routes::api().router.fallback(routes::fallback).with_state(state.clone());
-        let router = router.layer(axum::middleware::from_fn_with_state(guard, guard::check));
+        let Self { listener, state } = self;
+        let router = routes::router().with_state(state.clone());
+        let router = router.layer(axum::middleware::from_fn_with_state(state.clone(), guard::check));
         // A delta must not wait for the acknowledgement of the one before it.
-        let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
+        let listener = listener.tap_io(|connection| {
+            connection.set_nodelay(true).unwrap_or_else(|cause| tracing::debug!("cannot set TCP_NODELAY: {cause}"));
+        });
         let stopped = CancellationToken::new();
         let serving = axum::serve(listener, router).with_graceful_shutdown(stopped.clone().cancelled_owned());
-        let idle = state.settings.close_idle_after;
         let housekeeping = async {
             let mut stop = std::pin::pin!(stop);
+            let idle = state.settings.close_idle_after;
             let pause = (idle / 4).clamp(Duration::from_millis(10), Duration::from_secs(5));
             while tokio::time::timeout(pause, &mut stop).await.is_err() {
                 state.hub.close_idle(idle).await;
@@ -215,11 +210,8 @@ impl Server {
             stopped.cancel();
             state.hub.shut_down().await;
         };
+        let overdue = stopped.cancelled().then(|()| tokio::time::sleep(FAREWELL_TIME));
         let serving = async {
-            let overdue = async {
-                stopped.cancelled().await;
-                tokio::time::sleep(FAREWELL_TIME).await;
-            };
             tokio::select! { served = serving.into_future() => served, () = overdue => Ok(()) }
         };
         let (served, ()) = tokio::join!(serving, housekeeping);

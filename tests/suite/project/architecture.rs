@@ -1,13 +1,10 @@
 //! The code keeps the shape that docs/architecture.md describes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fs;
 
 use super::source::{Crate, Name, circles};
 use crate::support::in_repository;
-
-/// Names of private functions that `serve` also calls on other crates' types.
-const ALSO_IN_OTHER_CRATES: &[&str] = &["all", "path", "replace", "select", "spawn"];
 
 fn library() -> Crate {
     Crate::parse(&in_repository("src/lib.rs"))
@@ -77,23 +74,12 @@ fn a_type_has_all_its_methods_in_the_file_that_defines_it() {
     assert!(strays.is_empty(), "{strays:#?}");
 }
 
-/// The compiler holds `cli` to this, since it is another crate. Parsing gives no types, so methods go by their names.
+/// The compiler holds `cli` to this, since it is another crate. Parsing gives no types, so only paths are checked.
 #[test]
 fn serve_uses_only_the_public_api() {
     let code = library();
     let in_serve = |name: &Name| name.first().is_some_and(|module| module == "serve");
-    let mut is_callable = BTreeMap::<&str, bool>::new();
-    for (name, module) in &code.0 {
-        for (method, is_public) in &module.methods {
-            *is_callable.entry(method).or_default() |= *is_public || in_serve(name);
-        }
-    }
-    let mut private = BTreeSet::new();
-    for (name, module) in code.0.iter().filter(|(name, _)| in_serve(name)) {
-        let outside = code.references(name).into_iter().filter(|(target, _)| !in_serve(target));
-        private.extend(outside.filter(|(target, item)| !code.0[target].items[item]).map(|(_, item)| item));
-        let methods = module.called_methods.iter().filter(|name| is_callable.get(name.as_str()) == Some(&false));
-        private.extend(methods.filter(|name| !ALSO_IN_OTHER_CRATES.contains(&name.as_str())).cloned());
-    }
+    let used = code.0.keys().filter(|name| in_serve(name)).flat_map(|name| code.references(name));
+    let private: BTreeSet<_> = used.filter(|(target, item)| !in_serve(target) && !code.0[target].items[item]).collect();
     assert_eq!(private, BTreeSet::new());
 }

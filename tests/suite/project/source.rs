@@ -16,9 +16,6 @@ pub struct Module {
     pub items: BTreeMap<String, bool>,
     /// The types that it has an inherent `impl` for.
     pub implemented: BTreeSet<String>,
-    /// The functions in those, and whether each is `pub`.
-    pub methods: Vec<(String, bool)>,
-    pub called_methods: BTreeSet<String>,
     imports: BTreeMap<String, Name>,
     glob_imports: Vec<Name>,
     /// Every path that its code names. A re-export alone is not one.
@@ -129,10 +126,6 @@ impl Visit<'_> for Module {
                 if let syn::Type::Path(own) = &*item.self_ty {
                     self.implemented.insert(own.path.segments.last().unwrap().ident.to_string());
                 }
-                self.methods.extend(item.items.iter().filter_map(|member| match member {
-                    syn::ImplItem::Fn(method) => Some((method.sig.ident.to_string(), is_public(&method.vis))),
-                    _ => None,
-                }));
             }
             _ => {}
         }
@@ -143,13 +136,7 @@ impl Visit<'_> for Module {
 
     fn visit_path(&mut self, path: &syn::Path) {
         self.paths.insert(path.segments.iter().map(|segment| segment.ident.to_string()).collect());
-        self.called_methods.extend(path.segments.iter().skip(1).last().map(|last| last.ident.to_string()));
         visit::visit_path(self, path);
-    }
-
-    fn visit_expr_method_call(&mut self, call: &syn::ExprMethodCall) {
-        self.called_methods.insert(call.method.to_string());
-        visit::visit_expr_method_call(self, call);
     }
 
     fn visit_macro(&mut self, call: &syn::Macro) {

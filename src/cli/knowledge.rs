@@ -5,25 +5,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use kinet::Runner;
-use kinet::memory::{Edit, Item, ItemDraft, ItemName, Reference, ReferenceKind, Store};
+use kinet::memory::{Edit, Finding, Item, ItemDraft, ItemName, Reference, ReferenceKind, Store};
 
-use super::Common;
-use super::report::{first_line, print_listing, print_receipt, print_warnings};
-use crate::cli::input;
-use crate::cli::render::style::{BOLD, DIM, WARN, paint, printable};
-use crate::cli::render::{ago, name_of, print_json, print_table};
-use crate::cli::status::{Status, UsageError};
-
-#[derive(clap::Args)]
-pub struct Arguments {
-    #[command(subcommand)]
-    command: Command,
-    #[command(flatten)]
-    common: Common,
-}
+use super::input;
+use super::memory::{Arguments, first_line, print_receipt, print_warnings};
+use super::output::{BOLD, DIM, WARN, ago, name_of, paint, print_json, print_list, print_table, printable};
+use super::status::{Status, UsageError};
 
 #[derive(clap::Subcommand)]
-enum Command {
+pub enum Command {
     /// List the items
     List {
         /// List the archived ones instead
@@ -52,7 +42,7 @@ enum Command {
 }
 
 #[derive(clap::Args)]
-struct Fields {
+pub struct Fields {
     /// 3 to 60 of a-z, 0-9 and _; `.` stands for this project's own item
     slug: String,
     /// Up to 100 characters
@@ -87,7 +77,7 @@ struct Fields {
     tag: Option<Vec<String>>,
 }
 
-pub fn main(Arguments { command, common: Common { cwd, json } }: Arguments) -> Result<Status> {
+pub fn main(Arguments { command, cwd, json }: Arguments<Command>) -> Result<Status> {
     let store = Runner::new()?.memory(&cwd)?;
     let apply = |edit: Edit| anyhow::Ok(print_receipt(&store.apply(edit)?, json)?);
     let named = |slug: String| ItemName::new(full_slug(&store, slug));
@@ -96,7 +86,8 @@ pub fn main(Arguments { command, common: Common { cwd, json } }: Arguments) -> R
             let listing = if archived { store.archived_items() } else { store.items() };
             let empty =
                 if archived { "No item is archived." } else { "No items yet. See `kinet knowledge add --help`." };
-            print_listing(&listing, json, empty, ["SLUG", "OWNER", "MODIFIED", "TITLE"], |item| {
+            print_warnings(&listing.problems);
+            print_list(&listing.entries, json, empty, ["SLUG", "OWNER", "MODIFIED", "TITLE"], |item| {
                 let owner = if item.system { "system" } else { "user" }.to_owned();
                 [item.slug.clone(), owner, item.modified.map(ago).unwrap_or_default(), first_line(&item.title)]
             })?;
@@ -118,8 +109,8 @@ pub fn main(Arguments { command, common: Common { cwd, json } }: Arguments) -> R
         Command::Sync { templates, prune } => {
             let synced = store.sync(templates, prune)?;
             synced.entries.iter().try_for_each(|receipt| print_receipt(receipt, json))?;
-            print_warnings(&synced.problems)?;
-            return Ok(if synced.problems.is_empty() { Status::Completed } else { Status::Failed });
+            print_warnings(&synced.problems);
+            return Ok(Status::of_check(synced.problems.is_empty()));
         }
     }
     Ok(Status::Completed)
@@ -166,18 +157,16 @@ fn show(item: &Item, json: bool) -> io::Result<()> {
     let rows = rows.chain(item.modified.map(|modified| ("Modified", ago(modified))));
     let rows = rows.chain(item.artifacts.iter().map(|name| ("Artifact", name.clone())));
     let rows = rows.chain(item.references.iter().map(|reference| ("Reference", reference.value.clone())));
-    print_table(&rows.map(|(label, value)| vec![paint(DIM, label), printable(&value)]).collect::<Vec<_>>())
+    print_table(rows.map(|(label, value)| [paint(DIM, label), printable(&value)]))
 }
 
 fn audit(store: &Store, json: bool) -> Result<Status> {
     let findings = store.audit();
-    let rows = findings
-        .iter()
-        .map(|one| vec![printable(&one.slug), paint(WARN, &name_of(&one.kind)), printable(&one.message)]);
+    let row = |one: &Finding| [printable(&one.slug), paint(WARN, &name_of(&one.kind)), printable(&one.message)];
     match findings.is_empty() {
         _ if json => print_json(&findings)?,
         true => writeln!(io::stdout(), "Nothing needs attention.")?,
-        false => print_table(&rows.collect::<Vec<_>>())?,
+        false => print_table(findings.iter().map(row))?,
     }
-    Ok(if findings.is_empty() { Status::Completed } else { Status::Failed })
+    Ok(Status::of_check(findings.is_empty()))
 }

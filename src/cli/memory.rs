@@ -1,44 +1,35 @@
 //! `kinet memory`
 
-pub mod knowledge;
-mod report;
-mod review;
-
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::Command as Process;
 
 use anyhow::{Context, Result, bail};
 use kinet::Runner;
-use kinet::memory::{Edit, Kind, MemoryDraft, MemoryName, Shelf, Store};
+use kinet::memory::{Edit, Kind, MemoryDraft, MemoryName, Proposal, Receipt, Shelf, Store};
 
-use self::report::{first_line, print_listing, print_receipt};
 use super::input;
-use super::render::style::{DIM, paint, printable};
-use super::render::{print_json, print_table};
+use super::output::{
+    BOLD, DIM, WARN, ago, diff, paint, print_json, print_list, print_table, print_warning, printable, say,
+};
 use super::status::{Status, UsageError};
+use super::terminal::Terminal;
 
-/// The options of every `memory` and `knowledge` command.
+/// A `memory` or `knowledge` command, and the options that they all take.
 #[derive(clap::Args)]
-struct Common {
+pub struct Arguments<C: clap::Subcommand> {
+    #[command(subcommand)]
+    pub command: C,
     /// The working directory
     #[arg(short = 'C', long, value_name = "DIR", default_value = ".", global = true)]
-    cwd: PathBuf,
+    pub cwd: PathBuf,
     /// Print JSON
     #[arg(long, global = true)]
-    json: bool,
-}
-
-#[derive(clap::Args)]
-pub struct Arguments {
-    #[command(subcommand)]
-    command: Command,
-    #[command(flatten)]
-    common: Common,
+    pub json: bool,
 }
 
 #[derive(clap::Subcommand)]
-enum Command {
+pub enum Command {
     /// Save one, or update the one of that name
     Add {
         /// What to remember; `-` reads it from standard input
@@ -94,11 +85,11 @@ enum Command {
         version: Option<usize>,
     },
     /// Accept or reject what agents have proposed
-    Review(review::Arguments),
+    Review(Review),
 }
 
 #[derive(clap::Args)]
-struct Which {
+pub struct Which {
     /// Its name
     name: String,
     /// Your own, even if the project has one of this name
@@ -112,7 +103,7 @@ impl From<Which> for MemoryName {
     }
 }
 
-pub async fn main(Arguments { command, common: Common { cwd, json } }: Arguments) -> Result<Status> {
+pub async fn main(Arguments { command, cwd, json }: Arguments<Command>) -> Result<Status> {
     let store = Runner::new()?.memory(cwd)?;
     let apply = |edit: Edit| anyhow::Ok(print_receipt(&store.apply(edit)?, json)?);
     match command {
@@ -126,14 +117,13 @@ pub async fn main(Arguments { command, common: Common { cwd, json } }: Arguments
             let mut listing = store.memories();
             listing.entries.retain(|memory| !personal || memory.shelf == Shelf::Personal);
             let empty = "No memories yet. Add one with `kinet memory add TEXT`.";
-            print_listing(&listing, json, empty, ["NAME", "KIND", "WHOSE", "TEXT"], |memory| {
+            print_warnings(&listing.problems);
+            print_list(&listing.entries, json, empty, ["NAME", "KIND", "WHOSE", "TEXT"], |memory| {
                 [memory.name.clone(), memory.kind.to_string(), memory.shelf.to_string(), first_line(&memory.text)]
             })?;
         }
         Command::Show { which, versions: false } if json => print_json(&store.memory(&which.into())?)?,
-        Command::Show { which, versions: false } => {
-            writeln!(io::stdout(), "{}", printable(&store.memory(&which.into())?.text))?;
-        }
+        Command::Show { which, versions: false } => say(&printable(&store.memory(&which.into())?.text))?,
         Command::Show { which, versions: true } => show_versions(&store.earlier_versions(&which.into())?, json)?,
         Command::Edit { which, text, kind } => edit(&store, &which.into(), text, kind, apply)?,
         Command::Search { words } => search(&store, &words.join(" "), json)?,
@@ -143,7 +133,7 @@ pub async fn main(Arguments { command, common: Common { cwd, json } }: Arguments
             name.version = version;
             apply(Edit::RestoreMemory(name))?;
         }
-        Command::Review(arguments) => review::main(&store, arguments, json).await?,
+        Command::Review(arguments) => review(&store, arguments, json).await?,
     }
     Ok(Status::Completed)
 }
@@ -160,12 +150,11 @@ fn show_versions(versions: &[String], json: bool) -> io::Result<()> {
 
 fn search(store: &Store, query: &str, json: bool) -> Result<()> {
     let hits = store.search(query)?;
-    let rows =
-        hits.iter().map(|hit| vec![printable(&hit.name), paint(DIM, &hit.sort), printable(&first_line(&hit.text))]);
+    let rows = hits.iter().map(|hit| [printable(&hit.name), paint(DIM, &hit.sort), printable(&first_line(&hit.text))]);
     Ok(match hits.is_empty() {
         _ if json => print_json(&hits),
         true => writeln!(io::stderr(), "Nothing matches."),
-        false => print_table(&rows.collect::<Vec<_>>()),
+        false => print_table(rows),
     }?)
 }
 
@@ -197,4 +186,83 @@ fn edit(
         _ => apply(draft(input::text_file(&copy, "the editor")?).into()),
     };
     saved.or_else(|error| Err(error.context(format!("not saved; your text is in {}", copy.keep()?.display()))))
+}
+
+#[derive(clap::Args)]
+pub struct Review {
+    /// Show the proposals without asking about them
+    #[arg(long, conflicts_with_all = ["accept", "reject"])]
+    list: bool,
+    /// Accept this proposal
+    #[arg(long, value_name = "ID")]
+    accept: Vec<String>,
+    /// Reject this proposal
+    #[arg(long, value_name = "ID")]
+    reject: Vec<String>,
+}
+
+async fn review(store: &Store, Review { list, accept, reject }: Review, json: bool) -> Result<()> {
+    if !accept.is_empty() || !reject.is_empty() {
+        accept.iter().try_for_each(|id| anyhow::Ok(print_receipt(&store.accept(id)?, json)?))?;
+        return Ok(reject.iter().try_for_each(|id| store.reject(id))?);
+    }
+    let waiting = store.proposals();
+    print_warnings(&waiting.problems);
+    if json {
+        return Ok(print_json(&waiting.entries)?);
+    }
+    let terminal = Terminal::open().filter(|_| !list);
+    for proposal in &waiting.entries {
+        show_proposal(proposal)?;
+        let Some(terminal) = &terminal else { continue };
+        if !decide(store, terminal, proposal).await? {
+            break;
+        }
+    }
+    if waiting.entries.is_empty() {
+        writeln!(io::stderr(), "No proposals are waiting.")?;
+    } else if terminal.is_none() {
+        writeln!(io::stderr(), "Decide with `kinet memory review --accept ID` or `--reject ID`.")?;
+    }
+    Ok(())
+}
+
+/// Gives `false` if the user quits.
+async fn decide(store: &Store, terminal: &Terminal, proposal: &Proposal) -> Result<bool> {
+    let can_accept = proposal.problem.is_none();
+    let question = if can_accept { "[a]ccept, [r]eject, [s]kip or [q]uit?" } else { "[r]eject, [s]kip or [q]uit?" };
+    loop {
+        match terminal.ask(question).await.map(|reply| reply.to_lowercase()).as_deref() {
+            Some("a" | "accept") if can_accept => print_receipt(&store.accept(&proposal.id)?, false)?,
+            Some("r" | "reject") => store.reject(&proposal.id)?,
+            Some("s" | "skip") => {}
+            Some("q" | "quit") | None => return Ok(false),
+            _ => continue,
+        }
+        return Ok(true);
+    }
+}
+
+fn show_proposal(proposal: &Proposal) -> io::Result<()> {
+    let mut out = anstream::stdout();
+    let origin = format!("{} · {} · {}", proposal.id, proposal.root.display(), ago(proposal.created));
+    writeln!(out, "{}\n{}", paint(BOLD, &proposal.title), paint(DIM, &origin))?;
+    for change in &proposal.changes {
+        write!(out, "{}", diff(change.diff.as_deref().unwrap_or(&change.path.to_string_lossy())))?;
+    }
+    writeln!(out, "{}", paint(WARN, proposal.problem.as_deref().unwrap_or_default()))
+}
+
+pub fn print_warnings(warnings: &[String]) {
+    warnings.iter().for_each(|text| print_warning(text));
+}
+
+pub fn print_receipt(receipt: &Receipt, json: bool) -> io::Result<()> {
+    print_warnings(&receipt.warnings);
+    if json { print_json(receipt) } else { writeln!(io::stdout(), "{}", printable(&receipt.message)) }
+}
+
+pub fn first_line(text: &str) -> String {
+    let line: String = text.lines().next().unwrap_or_default().chars().take(80).collect();
+    if line.len() < text.len() { line + "…" } else { line }
 }

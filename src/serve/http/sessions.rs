@@ -1,24 +1,23 @@
 //! Sessions, their turns and their events.
 
-use std::fmt::Write;
+use std::sync::Arc;
 
+use axum::response::NoContent;
 use futures::{StreamExt, stream};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::api::{Call, EventStream, Json, Nothing};
+use super::failure::Failure;
+use super::state::State;
 use crate::event::Decision;
 use crate::request::{Reply, Steer};
-use crate::serve::http::call::{Call, EventStream, Json, NoContent, Nothing};
-use crate::serve::http::failure::Failure;
-use crate::serve::http::state::State;
 use crate::serve::hub::Outcome;
+use crate::serve::off_runtime;
 use crate::{Applied, ContextReport, Op, Prompt, SessionInfo, SessionSpec};
 
-pub(super) async fn list(call: Call) -> Result<Json<Vec<SessionInfo>>, Failure> {
-    call.blocking(|Call { state, .. }| {
-        Ok(Json(state.runner().sessions()?.into_iter().filter(|session| state.serves(&session.cwd)).collect()))
-    })
-    .await
+pub(super) fn list(Call { state, .. }: Call) -> Result<Json<Vec<SessionInfo>>, Failure> {
+    Ok(Json(state.runner.sessions()?.into_iter().filter(|session| state.serves(&session.cwd)).collect()))
 }
 
 pub(super) async fn create(call: Call<Nothing, SessionSpec>) -> Result<Json<SessionInfo, 201>, Failure> {
@@ -26,20 +25,17 @@ pub(super) async fn create(call: Call<Nothing, SessionSpec>) -> Result<Json<Sess
 }
 
 pub(super) async fn show(Call { state, id, .. }: Call) -> Result<Json<SessionInfo>, Failure> {
-    state.hub.mend(&state.session(&id)?.id).await?;
-    state.session(&id).map(Json)
+    state.hub.mend(&state.session(&id).await?.id).await?;
+    state.session(&id).await.map(Json)
 }
 
 pub(super) async fn remove(Call { state, id, .. }: Call) -> Result<NoContent, Failure> {
-    Ok(state.hub.remove(&state.session(&id)?.id).await.map(|()| NoContent)?)
+    Ok(state.hub.remove(state.session(&id).await?.id).await.map(|()| NoContent)?)
 }
 
-pub(super) async fn context(call: Call) -> Result<Json<ContextReport>, Failure> {
-    call.blocking(|Call { state, id, .. }| {
-        let info = state.session(&id)?;
-        Ok(Json(state.resume(&info)?.engine(info.engine).context_report()?))
-    })
-    .await
+pub(super) async fn context(Call { state, id, .. }: Call) -> Result<Json<ContextReport>, Failure> {
+    let info = state.session(&id).await?;
+    off_runtime(move || Ok(Json(state.resume(&info)?.engine(info.engine).context_report()?))).await
 }
 
 /// What an op did. Whatever becomes of a turn is in the events.
@@ -53,8 +49,8 @@ pub(super) struct OpResult {
     cancelled: Option<bool>,
 }
 
-async fn perform(state: &State, id: &str, mut op: Op) -> Result<OpResult, Failure> {
-    let (info, mut result) = (state.session(id)?, OpResult::default());
+async fn perform(state: &Arc<State>, id: &str, mut op: Op) -> Result<OpResult, Failure> {
+    let (info, mut result) = (state.session(id).await?, OpResult::default());
     match &mut op {
         Op::Prompt(prompt) => {
             result.request_id = Some(prompt.request_id.get_or_insert_with(|| uuid::Uuid::new_v4().to_string()).clone());
@@ -123,16 +119,12 @@ pub(super) async fn events(Call { state, id, headers, query, .. }: Call<EventQue
         seq.ok_or_else(|| Failure::invalid("Last-Event-ID must be the `seq` of an event"))
     });
     let after = last_id.transpose()?.or(query.after).unwrap_or(0);
-    let follower = state.hub.follow(&state.session(&id)?.id, after).await?;
+    let follower = state.hub.follow(&state.session(&id).await?.id, after).await?;
     let follows = query.follow != Some(false);
     let chunks = stream::unfold(follower, move |mut follower| async move {
-        let lines = if follows { follower.next().await } else { follower.read().ok().filter(|read| !read.is_empty()) };
-        let mut chunk = String::new();
-        for (seq, line) in lines? {
-            let _ = write!(chunk, "id: {seq}\ndata: {line}\n\n");
-        }
-        Some((chunk, follower))
+        let lines = if follows { follower.next().await } else { follower.read().await.filter(|read| !read.is_empty()) };
+        Some((lines?.iter().map(|(seq, line)| format!("id: {seq}\ndata: {line}\n\n")).collect(), follower))
     });
     // Something goes out at once, so that the client knows that it is connected.
-    Ok(EventStream::new(stream::iter(["retry: 1000\n\n".to_owned()]).chain(chunks)))
+    Ok(EventStream(stream::iter(["retry: 1000\n\n".to_owned()]).chain(chunks).boxed()))
 }

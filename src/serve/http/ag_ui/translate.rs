@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::json;
 
-use super::RunInput;
-use super::frame::{Frame, Interrupt, Outcome, TokenUsage};
-use super::input::interrupt_id;
+use super::frame::{Finished, Frame, Interrupt, Outcome, TokenUsage};
+use super::input::{RunInput, interrupt_id};
 use crate::event::{self, ApprovalRequested, Notice, Text, Usage};
 use crate::{AgentEvent, ErrorKind, Event};
 
@@ -23,7 +22,7 @@ enum Voice {
     Reasoning,
 }
 
-pub(in crate::serve) struct Translator {
+pub(super) struct Translator {
     thread_id: String,
     run_id: String,
     stage: Stage,
@@ -34,7 +33,7 @@ pub(in crate::serve) struct Translator {
 
 impl Translator {
     /// Without a `request_id`, the run resumes a turn that has already started.
-    pub(in crate::serve) fn start(input: &RunInput, request_id: Option<String>) -> (Self, Vec<Frame>) {
+    pub(super) fn start(input: &RunInput, request_id: Option<String>) -> (Self, Vec<Frame>) {
         let (thread_id, run_id) = (input.thread_id.clone(), input.run_id.clone());
         let mut frames =
             vec![Frame::RunStarted { thread_id: thread_id.clone(), run_id: run_id.clone(), protocol_version: "1.0" }];
@@ -46,22 +45,18 @@ impl Translator {
         (Self { thread_id, run_id, stage, open: BTreeMap::new(), usage: Usage::default() }, frames)
     }
 
-    pub(in crate::serve) fn is_over(&self) -> bool {
+    pub(super) fn is_over(&self) -> bool {
         matches!(self.stage, Stage::Over)
     }
 
-    pub(in crate::serve) fn is_in_turn(&self) -> bool {
-        matches!(self.stage, Stage::InTurn)
-    }
-
     /// The log ended before the turn did.
-    pub(in crate::serve) fn lose(&mut self) -> Vec<Frame> {
+    pub(super) fn lose(&mut self) -> Vec<Frame> {
         let message = "the server stopped, or the session was removed".to_owned();
         self.end(Frame::RunError { message, code: ErrorKind::Interrupted })
     }
 
     /// `waiting` are the approvals that nobody has answered yet.
-    pub(in crate::serve) fn take(&mut self, event: Event, waiting: &[String]) -> Vec<Frame> {
+    pub(super) fn take(&mut self, event: Event, waiting: &[String]) -> Vec<Frame> {
         match (&self.stage, &event.body) {
             (Stage::Queued(id), AgentEvent::TurnStarted(start)) if start.request_id.as_ref() == Some(id) => {
                 self.stage = Stage::InTurn;
@@ -79,10 +74,8 @@ impl Translator {
             AgentEvent::Retracted(text) if is_main => {
                 let Some(message) = self.open.remove(&text.id) else { return Vec::new() };
                 let value = json!({ "messageId": message.0 });
-                close(message)
-                    .into_iter()
-                    .chain([Frame::Custom { name: "kinet.retracted".to_owned(), value }])
-                    .collect()
+                let retracted = Frame::Custom { name: "kinet.retracted".to_owned(), value };
+                close(message).into_iter().chain([retracted]).collect()
             }
             AgentEvent::ToolStarted(tool) => {
                 let arguments = if tool.input.is_null() { json!({ "title": tool.title }) } else { tool.input.clone() };
@@ -137,7 +130,8 @@ impl Translator {
 
     fn finish(&mut self, outcome: Outcome) -> Vec<Frame> {
         let (thread_id, run_id) = (self.thread_id.clone(), self.run_id.clone());
-        self.end(Frame::RunFinished { thread_id, run_id, outcome, usage: Vec::from_iter(TokenUsage::of(&self.usage)) })
+        let usage = Vec::from_iter(TokenUsage::of(&self.usage));
+        self.end(Frame::RunFinished(Finished { thread_id, run_id, outcome, usage }))
     }
 
     fn end(&mut self, last: Frame) -> Vec<Frame> {

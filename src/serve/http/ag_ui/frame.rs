@@ -8,76 +8,38 @@ use crate::event::Usage;
 
 #[derive(Debug, Serialize)]
 #[serde(tag = "type", rename_all = "SCREAMING_SNAKE_CASE", rename_all_fields = "camelCase")]
-pub(in crate::serve) enum Frame {
-    RunStarted {
-        thread_id: String,
-        run_id: String,
-        protocol_version: &'static str,
-    },
-    RunFinished {
-        thread_id: String,
-        run_id: String,
-        outcome: Outcome,
-        #[serde(skip_serializing_if = "Vec::is_empty")]
-        usage: Vec<TokenUsage>,
-    },
-    RunError {
-        message: String,
-        code: ErrorKind,
-    },
-    TextMessageStart {
-        message_id: String,
-        role: &'static str,
-    },
-    TextMessageContent {
-        message_id: String,
-        delta: String,
-    },
-    TextMessageEnd {
-        message_id: String,
-    },
-    ReasoningStart {
-        message_id: String,
-    },
-    ReasoningMessageStart {
-        message_id: String,
-        role: &'static str,
-    },
-    ReasoningMessageContent {
-        message_id: String,
-        delta: String,
-    },
-    ReasoningMessageEnd {
-        message_id: String,
-    },
-    ReasoningEnd {
-        message_id: String,
-    },
-    ToolCallStart {
-        tool_call_id: String,
-        tool_call_name: String,
-    },
-    ToolCallArgs {
-        tool_call_id: String,
-        delta: String,
-    },
-    ToolCallEnd {
-        tool_call_id: String,
-    },
-    ToolCallResult {
-        message_id: String,
-        tool_call_id: String,
-        content: String,
-    },
-    Custom {
-        name: String,
-        value: Value,
-    },
+pub(super) enum Frame {
+    RunStarted { thread_id: String, run_id: String, protocol_version: &'static str },
+    RunFinished(Finished),
+    RunError { message: String, code: ErrorKind },
+    TextMessageStart { message_id: String, role: &'static str },
+    TextMessageContent { message_id: String, delta: String },
+    TextMessageEnd { message_id: String },
+    ReasoningStart { message_id: String },
+    ReasoningMessageStart { message_id: String, role: &'static str },
+    ReasoningMessageContent { message_id: String, delta: String },
+    ReasoningMessageEnd { message_id: String },
+    ReasoningEnd { message_id: String },
+    ToolCallStart { tool_call_id: String, tool_call_name: String },
+    ToolCallArgs { tool_call_id: String, delta: String },
+    ToolCallEnd { tool_call_id: String },
+    ToolCallResult { message_id: String, tool_call_id: String, content: String },
+    Custom { name: String, value: Value },
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Finished {
+    pub thread_id: String,
+    pub run_id: String,
+    pub outcome: Outcome,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub usage: Vec<TokenUsage>,
 }
 
 #[derive(Debug, Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-pub(in crate::serve) enum Outcome {
+pub(super) enum Outcome {
     Success,
     Cancelled,
     Interrupt { interrupts: Vec<Interrupt> },
@@ -85,7 +47,7 @@ pub(in crate::serve) enum Outcome {
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(in crate::serve) struct Interrupt {
+pub(super) struct Interrupt {
     pub id: String,
     pub reason: &'static str,
     pub message: String,
@@ -96,7 +58,7 @@ pub(in crate::serve) struct Interrupt {
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(in crate::serve) struct TokenUsage {
+pub(super) struct TokenUsage {
     #[serde(skip_serializing_if = "Option::is_none")]
     model: Option<String>,
     /// Unlike kinet's, this count includes the cached tokens.

@@ -4,13 +4,17 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::Prompt;
 use crate::event::{Answer, Decision};
+use crate::request::Reply;
+use crate::serve::http::failure::Failure;
+use crate::tool::Image;
 
 /// AG-UI's `RunAgentInput`. The session holds the history, so only the user's messages at the end are read.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(rename = "AgUiRunInput")]
-pub(in crate::serve) struct RunInput {
+pub(in crate::serve::http) struct RunInput {
     pub thread_id: String,
     pub run_id: String,
     #[schemars(with = "Vec<Value>")]
@@ -21,7 +25,7 @@ pub(in crate::serve) struct RunInput {
     #[schemars(with = "Vec<Value>")]
     context: Vec<Context>,
     #[schemars(with = "Option<Vec<Value>>")]
-    pub resume: Option<Vec<Resume>>,
+    pub(super) resume: Option<Vec<Resume>>,
 }
 
 #[derive(Deserialize)]
@@ -64,6 +68,7 @@ enum Source {
     Other,
 }
 
+/// It is `Serialize` only so that the schema can show the default.
 #[derive(Deserialize, serde::Serialize)]
 struct Context {
     description: String,
@@ -72,7 +77,7 @@ struct Context {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(in crate::serve) struct Resume {
+pub(super) struct Resume {
     interrupt_id: String,
     status: Status,
     payload: Option<Payload>,
@@ -93,30 +98,30 @@ enum Payload {
 }
 
 impl RunInput {
-    /// The prompt's text, after the run's context, and its images in Base64.
-    pub(in crate::serve) fn prompt(&self) -> Result<(String, Vec<&str>), &'static str> {
+    /// The user's last messages, after the run's context.
+    pub(super) fn prompt(&self) -> Result<Prompt, Failure> {
         let start = self.messages.iter().rposition(|message| matches!(message, Message::Other)).map_or(0, |at| at + 1);
         let (mut texts, mut images) = (Vec::new(), Vec::new());
         for message in &self.messages[start..] {
-            match message {
-                Message::User { content: Content::Text(text) } => texts.push(text.clone()),
-                Message::User { content: Content::Parts(parts) } => {
-                    for part in parts {
-                        match part {
-                            Part::Text { text } => texts.push(text.clone()),
-                            Part::Image { source: Source::Data { value } } => images.push(value.as_str()),
-                            _ => return Err("a message can hold only text, and images given as data"),
-                        }
-                    }
+            let parts = match message {
+                Message::User { content: Content::Parts(parts) } => parts.as_slice(),
+                Message::User { content: Content::Text(text) } => &[Part::Text { text: text.clone() }],
+                Message::Other => &[],
+            };
+            for part in parts {
+                match part {
+                    Part::Text { text } => texts.push(text.clone()),
+                    Part::Image { source: Source::Data { value } } => images.push(Image::from_base64("image", value)?),
+                    _ => return Err(Failure::invalid("a message can hold only text, and images given as data")),
                 }
-                Message::Other => {}
             }
         }
         if texts.iter().all(|text| text.trim().is_empty()) {
-            return Err("a run needs a user's message with text at the end of `messages`, or an entry in `resume`");
+            let message = "a run needs a user's message with text at the end of `messages`, or an entry in `resume`";
+            return Err(Failure::invalid(message));
         }
         let context = self.context.iter().map(|entry| format!("{}:\n{}", entry.description, entry.value));
-        Ok((context.chain(texts).collect::<Vec<_>>().join("\n\n"), images))
+        Ok(images.into_iter().fold(Prompt::new(context.chain(texts).collect::<Vec<_>>().join("\n\n")), Prompt::image))
     }
 }
 
@@ -126,8 +131,8 @@ pub(super) fn interrupt_id(seq: u64, approval: &str) -> String {
 }
 
 impl Resume {
-    /// The `seq` and the id of the approval, and its answer. Nothing but a clear yes allows.
-    pub(in crate::serve) fn read(&self) -> Result<(u64, &str, Answer), &'static str> {
+    /// The `seq` of the approval, and the reply to it. Nothing but a clear yes allows.
+    pub(super) fn read(&self) -> Result<(u64, Reply), &'static str> {
         let parts = self.interrupt_id.split_once(':').and_then(|(seq, id)| Some((seq.parse().ok()?, id)));
         let (seq, approval) = parts.ok_or("that interruptId is not one of this server's")?;
         let answer = match &self.payload {
@@ -137,6 +142,6 @@ impl Resume {
             Some(Payload::Approval { approved: false }) => Decision::Deny.into(),
             _ => return Err("a resolved interrupt needs a payload: {\"approved\": true}, or a `decision`"),
         };
-        Ok((seq, approval, answer))
+        Ok((seq, Reply { id: approval.to_owned(), answer }))
     }
 }
