@@ -24,57 +24,41 @@ enum Source {
     Targets,
 }
 
-type Facts = &'static [(&'static str, Source)];
+type Fact = (&'static [&'static str], &'static str, Source);
 
-/// A name that starts with a dot is an extension.
-const MANIFESTS: &[(&[&str], Facts)] = &[
-    (
-        &["Cargo.toml"],
-        &[
-            (NAME, Toml(&["/package/name"])),
-            (MEMBERS, Toml(&["/workspace/members"])),
-            (ENTRIES, Toml(&["/lib/path", "/bin"])),
-        ],
-    ),
-    (
-        &["package.json", "composer.json", "deno.json"],
-        &[
-            (NAME, Json(&["/name"])),
-            (MEMBERS, Json(&["/workspaces/packages", "/workspaces", "/workspace"])),
-            (SCRIPTS, Json(&["/scripts", "/tasks"])),
-            (ENTRIES, Json(&["/main", "/module", "/bin", "/exports"])),
-        ],
-    ),
-    (
-        &["pyproject.toml"],
-        &[
-            (NAME, Toml(&["/project/name", "/tool/poetry/name"])),
-            (MEMBERS, Toml(&["/tool/uv/workspace/members"])),
-            (ENTRIES, Toml(&["/project/scripts", "/tool/poetry/scripts"])),
-        ],
-    ),
-    (&["pnpm-workspace.yaml"], &[(MEMBERS, List("packages:"))]),
-    (&["go.mod"], &[(NAME, Between("module ", "//"))]),
-    (&["go.work"], &[(MEMBERS, List("use (")), (MEMBERS, Between("use ", "("))]),
-    (&["pom.xml"], &[(NAME, Between("<artifactId>", "<")), (MEMBERS, Between("<module>", "<"))]),
-    (
-        &["settings.gradle", "settings.gradle.kts"],
-        &[(NAME, Between("rootProject.name", "//")), (MEMBERS, Between("include", "//"))],
-    ),
-    (&["Package.swift"], &[(NAME, Between("name:", ","))]),
-    (&[".csproj"], &[(NAME, Between("<AssemblyName>", "<"))]),
-    (
-        &["CMakeLists.txt"],
-        &[
-            (NAME, Between("project(", " ")),
-            (MEMBERS, Between("add_subdirectory(", ")")),
-            (ENTRIES, Between("add_executable(", " ")),
-        ],
-    ),
-    (&[".gemspec"], &[(NAME, Between("spec.name", "#")), (NAME, Between("s.name", "#"))]),
-    (&["mix.exs"], &[(NAME, Between("app: :", ","))]),
-    (&[".rockspec"], &[(NAME, Between("package", "--"))]),
-    (&["Makefile", "justfile"], &[(SCRIPTS, Targets)]),
+const JSON_PACKAGES: &[&str] = &["package.json", "composer.json", "deno.json"];
+const GRADLE: &[&str] = &["settings.gradle", "settings.gradle.kts"];
+
+/// The files that state a fact, its label and its place. A name that starts with a dot is an extension.
+const FACTS: &[Fact] = &[
+    (&["Cargo.toml"], NAME, Toml(&["/package/name"])),
+    (&["Cargo.toml"], MEMBERS, Toml(&["/workspace/members"])),
+    (&["Cargo.toml"], ENTRIES, Toml(&["/lib/path", "/bin"])),
+    (JSON_PACKAGES, NAME, Json(&["/name"])),
+    (JSON_PACKAGES, MEMBERS, Json(&["/workspaces/packages", "/workspaces", "/workspace"])),
+    (JSON_PACKAGES, SCRIPTS, Json(&["/scripts", "/tasks"])),
+    (JSON_PACKAGES, ENTRIES, Json(&["/main", "/module", "/bin", "/exports"])),
+    (&["pyproject.toml"], NAME, Toml(&["/project/name", "/tool/poetry/name"])),
+    (&["pyproject.toml"], MEMBERS, Toml(&["/tool/uv/workspace/members"])),
+    (&["pyproject.toml"], ENTRIES, Toml(&["/project/scripts", "/tool/poetry/scripts"])),
+    (&["pnpm-workspace.yaml"], MEMBERS, List("packages:")),
+    (&["go.mod"], NAME, Between("module ", "//")),
+    (&["go.work"], MEMBERS, List("use (")),
+    (&["go.work"], MEMBERS, Between("use ", "(")),
+    (&["pom.xml"], NAME, Between("<artifactId>", "<")),
+    (&["pom.xml"], MEMBERS, Between("<module>", "<")),
+    (GRADLE, NAME, Between("rootProject.name", "//")),
+    (GRADLE, MEMBERS, Between("include", "//")),
+    (&["Package.swift"], NAME, Between("name:", ",")),
+    (&[".csproj"], NAME, Between("<AssemblyName>", "<")),
+    (&["CMakeLists.txt"], NAME, Between("project(", " ")),
+    (&["CMakeLists.txt"], MEMBERS, Between("add_subdirectory(", ")")),
+    (&["CMakeLists.txt"], ENTRIES, Between("add_executable(", " ")),
+    (&[".gemspec"], NAME, Between("spec.name", "#")),
+    (&[".gemspec"], NAME, Between("s.name", "#")),
+    (&["mix.exs"], NAME, Between("app: :", ",")),
+    (&[".rockspec"], NAME, Between("package", "--")),
+    (&["Makefile", "justfile"], SCRIPTS, Targets),
 ];
 
 /// Files that start a program by convention, with no word in a manifest.
@@ -92,7 +76,7 @@ const ENTRY_FILES: &[&str] = &[
 ];
 
 pub(super) fn is_manifest(path: &str) -> bool {
-    facts_of(path).is_some()
+    facts_of(path).next().is_some()
 }
 
 pub(super) fn is_entry_point(path: &str) -> bool {
@@ -102,7 +86,7 @@ pub(super) fn is_entry_point(path: &str) -> bool {
 /// A line for each fact that the manifest states. `None` if the file is no manifest.
 pub(super) fn describe(path: &str, text: &str) -> Option<Vec<String>> {
     let mut lines = Vec::new();
-    for (label, source) in facts_of(path)? {
+    for (_, label, source) in facts_of(path) {
         let Some(mut values) = source.values(text) else { return Some(vec!["does not parse".to_owned()]) };
         values.retain(|value| !value.is_empty());
         if *label == NAME {
@@ -112,13 +96,13 @@ pub(super) fn describe(path: &str, text: &str) -> Option<Vec<String>> {
             lines.push(format!("{label}: {}", one_line(&values.join(", "), MAX_LINE_CHARS)));
         }
     }
-    Some(lines)
+    is_manifest(path).then_some(lines)
 }
 
-fn facts_of(path: &str) -> Option<Facts> {
+fn facts_of(path: &str) -> impl Iterator<Item = &'static Fact> {
     let name = file_name(path);
-    let fits = |known: &&str| *known == name || (known.starts_with('.') && name.ends_with(known));
-    MANIFESTS.iter().find(|(names, _)| names.iter().any(fits)).map(|(_, facts)| *facts)
+    let fits = move |known: &&str| *known == name || (known.starts_with('.') && name.ends_with(known));
+    FACTS.iter().filter(move |(names, ..)| names.iter().any(fits))
 }
 
 fn file_name(path: &str) -> &str {
@@ -148,10 +132,8 @@ impl Source {
             Targets => {
                 let is_name = |name: &str| name.chars().all(|c| c.is_alphanumeric() || matches!(c, '-' | '_'));
                 let rules = text.lines().filter_map(|line| line.split_once(':'));
-                rules
-                    .filter(|(name, rest)| is_name(name) && !rest.starts_with('='))
-                    .map(|(name, _)| bare(name))
-                    .collect()
+                let rules = rules.filter(|(name, rest)| is_name(name) && !rest.starts_with('='));
+                rules.map(|(name, _)| bare(name)).collect()
             }
         })
     }

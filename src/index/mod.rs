@@ -1,14 +1,11 @@
 //! The project index: a map of a repository's files, packages and symbols, made without a model.
 
-#[cfg(feature = "symbols")]
-mod grammars;
 mod languages;
 mod manifests;
 mod notes;
 mod outline;
 #[cfg(feature = "symbols")]
 mod parse;
-mod query;
 mod render;
 mod scan;
 mod site;
@@ -76,7 +73,7 @@ impl Index {
     /// Refreshes a stale index on a thread that nobody waits for.
     pub(crate) fn refresh_in_background(self) {
         let refresh = move || {
-            if self.site.age().is_some_and(|age| age < FRESH_FOR) {
+            if site::age(&self.site.index_file(self.site.place())).is_some_and(|age| age < FRESH_FOR) {
                 return;
             }
             // Only Linux keeps a priority for each thread. Elsewhere this would slow the whole process.

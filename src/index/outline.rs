@@ -21,23 +21,16 @@ pub(super) fn wanted(path: &str) -> bool {
     languages::outlined(path).is_some() || manifests::is_manifest(path)
 }
 
-/// Outlines files one after another.
-#[derive(Default)]
-pub(super) struct Outliner {
-    #[cfg(feature = "symbols")]
-    parser: tree_sitter::Parser,
-}
-
-impl Outliner {
-    pub(super) fn outline(&mut self, path: &str, text: &str) -> Outline {
+impl Outline {
+    pub(super) fn of(path: &str, text: &str) -> Self {
         let mut symbols = match languages::outlined(path) {
             Some(languages::MARKDOWN) => headings(text),
             #[cfg(feature = "symbols")]
-            Some(language) => super::parse::find(&mut self.parser, language, text).unwrap_or_default(),
+            Some(language) => super::parse::find(language, text).unwrap_or_default(),
             _ => Vec::new(),
         };
         symbols.truncate(MAX_SYMBOLS);
-        Outline { symbols, manifest: manifests::describe(path, text) }
+        Self { symbols, manifest: manifests::describe(path, text) }
     }
 }
 

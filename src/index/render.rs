@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 
 use super::outline::Outline;
 use super::scan::Snapshot;
-use super::symbol::Symbol;
 use super::{languages, manifests};
 
 pub(super) const TITLE: &str = "# Project index";
@@ -76,7 +75,7 @@ pub(super) fn facts(outline: &Outline) -> String {
 }
 
 pub(super) fn file(path: &str, outline: &Outline) -> String {
-    let symbols: Vec<_> = outline.symbols.iter().map(Symbol::as_str).collect();
+    let symbols: Vec<_> = outline.symbols.iter().map(|symbol| symbol.0.as_str()).collect();
     format!("- {path}{}{}\n", if symbols.is_empty() { "" } else { ": " }, symbols.join(", "))
 }
 

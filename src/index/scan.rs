@@ -9,7 +9,7 @@ use std::thread;
 
 use serde::{Deserialize, Serialize};
 
-use super::outline::{self, Outline, Outliner};
+use super::outline::{self, Outline};
 use super::site::{Site, Storage, write_private};
 use super::walk;
 use crate::base::error::Logged;
@@ -57,8 +57,7 @@ struct Entry {
 }
 
 /// A file's size, and the seconds and nanoseconds of its last change.
-#[derive(PartialEq, Eq, Serialize, Deserialize)]
-struct Stamp(u64, i64, i64);
+type Stamp = (u64, i64, i64);
 
 impl Scan<'_> {
     pub(super) fn run(&self, site: &Site, max_files: usize) -> Snapshot {
@@ -74,7 +73,7 @@ impl Scan<'_> {
         let (mut cache, mut changed) = (Cache { version: Cache::version(), files: BTreeMap::new() }, Vec::new());
         for path in outlined {
             match earlier.files.remove(&path) {
-                Some(entry) if Stamp::of(&site.project.root.join(&path)).as_ref() == Some(&entry.stamp) => {
+                Some(entry) if stamp(&site.project.root.join(&path)) == Some(entry.stamp) => {
                     cache.files.insert(path, entry);
                 }
                 _ => changed.push(path),
@@ -92,9 +91,9 @@ impl Scan<'_> {
     fn read_all(&self, root: &Path, paths: &[String]) -> Vec<(String, Entry)> {
         let (next, done) = (AtomicUsize::new(0), AtomicUsize::new(0));
         let work = || {
-            let (mut outliner, mut entries) = (Outliner::default(), Vec::new());
+            let mut entries = Vec::new();
             while let Some(path) = paths.get(next.fetch_add(1, Ordering::Relaxed)) {
-                entries.extend(Entry::read(root, path, &mut outliner).map(|entry| (path.clone(), entry)));
+                entries.extend(Entry::read(root, path).map(|entry| (path.clone(), entry)));
                 (self.progress)(done.fetch_add(1, Ordering::Relaxed) + 1, paths.len());
             }
             entries
@@ -113,23 +112,21 @@ impl Scan<'_> {
 
 impl Entry {
     /// `None` for a file that cannot be read now, and is worth another try later.
-    fn read(root: &Path, path: &str, outliner: &mut Outliner) -> Option<Self> {
+    fn read(root: &Path, path: &str) -> Option<Self> {
         let file = root.join(path);
         // Stamped first, so that a change during the read shows the next time.
-        let stamp = Stamp::of(&file)?;
+        let stamp = stamp(&file)?;
         match files::read_text(&file, MAX_SOURCE_BYTES) {
-            Ok(text) => Some(Self { stamp, outline: Some(outliner.outline(path, &text)) }),
+            Ok(text) => Some(Self { stamp, outline: Some(Outline::of(path, &text)) }),
             Err(ReadError::TooLarge(_) | ReadError::Binary) => Some(Self { stamp, outline: None }),
             Err(_) => None,
         }
     }
 }
 
-impl Stamp {
-    fn of(path: &Path) -> Option<Self> {
-        let metadata = path.symlink_metadata().ok().filter(std::fs::Metadata::is_file)?;
-        Some(Self(metadata.len(), metadata.mtime(), metadata.mtime_nsec()))
-    }
+fn stamp(path: &Path) -> Option<Stamp> {
+    let metadata = path.symlink_metadata().ok().filter(std::fs::Metadata::is_file)?;
+    Some((metadata.len(), metadata.mtime(), metadata.mtime_nsec()))
 }
 
 impl Cache {

@@ -8,15 +8,11 @@ const MAX_NAME_CHARS: usize = 120;
 
 /// A definition or a heading, as the index shows it: `KIND NAME:LINE`. One string keeps the cache quick to load.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Symbol(String);
+pub(super) struct Symbol(pub String);
 
 impl Symbol {
     pub(super) fn new(kind: &str, name: &str, line: usize) -> Self {
         Self(format!("{kind} {}:{line}", one_line(name, MAX_NAME_CHARS)))
-    }
-
-    pub(super) fn as_str(&self) -> &str {
-        &self.0
     }
 
     /// Its kind, name and line.

@@ -2,9 +2,9 @@
 
 use std::ffi::OsString;
 use std::fmt::Debug;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::{fs, io};
 
 use tempfile::TempDir;
 
@@ -82,34 +82,23 @@ impl Target {
 #[derive(Debug)]
 pub struct Rig {
     runner: Runner,
-    parts: Parts,
-}
-
-/// What a runner is built from.
-#[derive(Debug)]
-struct Parts {
     target: Target,
     model: ScriptedModel,
     fixture: Option<Fixture>,
     environment: Environment,
-    scratch: Scratch,
-}
-
-#[derive(Debug)]
-struct Scratch {
     home: PathBuf,
     project: PathBuf,
-    /// The start of `PATH`.
-    bin: PathBuf,
-    temporary: PathBuf,
-    _root: TempDir,
+    _scratch: TempDir,
 }
 
 impl Rig {
     /// Makes the folders and starts the scripted model. The engine starts when a session opens.
     pub async fn new(target: Target, scenario: Scenario) -> Result<Self, Error> {
-        let scratch = Scratch::new()?;
-        let mut environment = scratch.environment()?;
+        let unusable = |cause| Error::storage("create a folder in", &std::env::temp_dir(), &cause);
+        let scratch = TempDir::with_prefix("kinet-").map_err(unusable)?;
+        let root = scratch.path().canonicalize().map_err(unusable)?;
+        let (home, project) = (root.join("home"), root.join("project"));
+        let mut environment = furnish(&root).map_err(unusable)?;
         let model = ScriptedModel::start(scenario.clone()).await?;
         let mut fixture = None;
         match &target {
@@ -122,55 +111,48 @@ impl Rig {
                 environment.set("OPENAI_API_KEY", ScriptedModel::KEY);
             }
             Target::Fixture(cli, program) => {
-                let fixture = fixture.insert(Fixture::new(*cli, program, scenario)?);
-                set_command(&mut environment, *cli, &fixture.command());
-                // Like the real one, it needs the settings that keep the temporary folder out of its sandbox.
-                if *cli == Cli::Codex {
-                    model
-                        .connect(*cli, &scratch.home)?
-                        .into_iter()
-                        .for_each(|(name, value)| environment.set(name, value));
-                }
+                set_command(&mut environment, *cli, &fixture.insert(Fixture::new(*cli, program, scenario)?).command());
             }
-            Target::Real(cli, program) => {
-                set_command(&mut environment, *cli, &[program.into()]);
-                model.connect(*cli, &scratch.home)?.into_iter().for_each(|(name, value)| environment.set(name, value));
-            }
+            Target::Real(cli, program) => set_command(&mut environment, *cli, &[program.into()]),
             Target::Custom(_) => {}
         }
-        Parts { target, model, fixture, environment, scratch }.assemble()
+        // Like the real one, Codex's fixture needs the settings that keep the temporary folder out of its sandbox.
+        if let Target::Real(cli, _) | Target::Fixture(cli @ Cli::Codex, _) = target {
+            model.connect(cli, &home)?.into_iter().for_each(|(name, value)| environment.set(name, value));
+        }
+        let runner = builder(&target, &model, &home, &environment).build()?;
+        Ok(Self { runner, target, model, fixture, environment, home, project, _scratch: scratch })
     }
 
     /// Makes the fixture misbehave. Any other target is an error.
-    pub fn fault(self, fault: Fault) -> Result<Self, Error> {
-        let mut parts = self.parts;
-        let (Target::Fixture(cli, _), Some(fixture)) = (&parts.target, parts.fixture.take()) else {
+    pub fn fault(mut self, fault: Fault) -> Result<Self, Error> {
+        let (Target::Fixture(cli, _), Some(fixture)) = (&self.target, self.fixture.take()) else {
             return Err(Error::invalid("only a fixture can be given a fault. Use `Target::Fixture`."));
         };
-        let fixture = parts.fixture.insert(fixture.fault(fault));
-        set_command(&mut parts.environment, *cli, &fixture.command());
-        parts.assemble()
+        set_command(&mut self.environment, *cli, &self.fixture.insert(fixture.fault(fault)).command());
+        Ok(Self { runner: self.builder().build()?, ..self })
     }
 
     /// The engine under test.
     pub fn target(&self) -> &Target {
-        &self.parts.target
+        &self.target
     }
 
     /// The project: an empty git repository, by its canonical path.
     pub fn project(&self) -> &Path {
-        &self.parts.scratch.project
+        &self.project
     }
 
     /// The scratch `HOME`, beside the project. `KINET_HOME` is `.kinet` in it.
     pub fn home(&self) -> &Path {
-        &self.parts.scratch.home
+        &self.home
     }
 
     /// Writes a file in the project, with any folders above it, and returns its path.
     pub fn write(&self, relative: impl AsRef<Path>, content: impl AsRef<[u8]>) -> Result<PathBuf, Error> {
         let path = self.project().join(relative);
-        write(&path, content.as_ref())?;
+        let parent = path.parent().map_or(Ok(()), fs::create_dir_all);
+        parent.and_then(|()| fs::write(&path, content)).map_err(|cause| Error::storage("write", &path, &cause))?;
         Ok(path)
     }
 
@@ -181,7 +163,7 @@ impl Rig {
 
     /// A builder set up like [`runner`](Self::runner), for a test that changes the environment or the settings.
     pub fn builder(&self) -> RunnerBuilder {
-        self.parts.builder()
+        builder(&self.target, &self.model, &self.home, &self.environment)
     }
 
     /// A session on the target, in the project.
@@ -192,25 +174,22 @@ impl Rig {
     /// The same, on a runner made from [`builder`](Self::builder).
     pub fn session_on(&self, runner: &Runner) -> SessionBuilder {
         let session = runner.session(self.target().engine()).cwd(self.project());
-        match self.target().model_name() {
-            Some(name) => session.model(name),
-            None => session,
-        }
+        self.target.model_name().into_iter().fold(session, SessionBuilder::model)
     }
 
     /// Every variable that the `kinet` command needs to reach the target from a cleared environment.
     pub fn environment(&self) -> Vec<(OsString, OsString)> {
-        self.parts.environment.iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
+        self.environment.iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
     }
 
     /// The scripted model. A fixture plays the scenario by itself and never calls it.
     pub fn model(&self) -> &ScriptedModel {
-        &self.parts.model
+        &self.model
     }
 
     /// The fixture, if the target is one.
     pub fn fixture(&self) -> Option<&Fixture> {
-        self.parts.fixture.as_ref()
+        self.fixture.as_ref()
     }
 
     /// The text of the last request to the model, or what the fixture would have sent.
@@ -226,61 +205,37 @@ impl Rig {
     }
 }
 
-impl Parts {
-    fn assemble(self) -> Result<Rig, Error> {
-        Ok(Rig { runner: self.builder().build()?, parts: self })
-    }
-
-    fn builder(&self) -> RunnerBuilder {
-        let builder = Runner::builder().isolated(&self.scratch.home).envs(self.environment.iter());
-        match &self.target {
-            Target::Custom(custom) => custom.register(builder, &self.model),
-            _ => builder,
-        }
-    }
+fn builder(target: &Target, model: &ScriptedModel, home: &Path, environment: &Environment) -> RunnerBuilder {
+    let builder = Runner::builder().isolated(home).envs(environment.iter());
+    if let Target::Custom(custom) = target { custom.register(builder, model) } else { builder }
 }
 
-impl Scratch {
-    fn new() -> Result<Self, Error> {
-        let unusable = |cause| Error::storage("create a folder in", &std::env::temp_dir(), &cause);
-        let root = TempDir::with_prefix("kinet-").map_err(unusable)?;
-        let base = root.path().canonicalize().map_err(unusable)?;
-        let [home, project, bin, temporary] = ["home", "project", "bin", "tmp"].map(|name| base.join(name));
-        let git = project.join(".git");
-        for folder in [&home, &bin, &temporary, &git.join("objects"), &git.join("refs")] {
-            fs::create_dir_all(folder).map_err(unusable)?;
-        }
-        write(&git.join("HEAD"), b"ref: refs/heads/main\n")?;
-        // npm's Codex needs node. Its whole folder stays off PATH, since the user's own agent CLIs tend to be there.
-        #[cfg(unix)]
-        if let Ok(node) = which::which("node") {
-            std::os::unix::fs::symlink(node, bin.join("node")).map_err(unusable)?;
-        }
-        Ok(Self { home, project, bin, temporary, _root: root })
+/// Makes the scratch folders in `root`, and gives the variables that lead to them.
+fn furnish(root: &Path) -> io::Result<Environment> {
+    for folder in ["home", "bin", "tmp", "project/.git/objects", "project/.git/refs"] {
+        fs::create_dir_all(root.join(folder))?;
     }
-
-    fn environment(&self) -> Result<Environment, Error> {
-        let path = std::env::join_paths([self.bin.as_path(), "/usr/bin".as_ref(), "/bin".as_ref()])
-            .map_err(|cause| Error::invalid(format!("the temporary folder cannot be on PATH: {cause}. Set TMPDIR.")))?;
-        let mut environment = Environment::default();
-        environment.set("PATH", path);
-        environment.set("HOME", &self.home);
-        environment.set("KINET_HOME", self.home.join(".kinet"));
-        environment.set("TMPDIR", &self.temporary);
-        // Any CLI but the target is missing, whatever the machine has installed.
-        for cli in [Cli::Claude, Cli::Codex] {
-            set_command(&mut environment, cli, &[self.bin.join(cli.name()).into()]);
-        }
-        Ok(environment)
+    fs::write(root.join("project/.git/HEAD"), "ref: refs/heads/main\n")?;
+    let bin = root.join("bin");
+    // npm's Codex needs node. Its whole folder stays off PATH, since the user's own agent CLIs tend to be there.
+    if let Ok(node) = which::which("node") {
+        std::os::unix::fs::symlink(node, bin.join("node"))?;
     }
+    let path = std::env::join_paths([bin.as_path(), "/usr/bin".as_ref(), "/bin".as_ref()]);
+    let unfit = |cause| io::Error::other(format!("it cannot be on PATH: {cause}. Set TMPDIR"));
+    let mut environment = Environment::default();
+    environment.set("PATH", path.map_err(unfit)?);
+    for (name, folder) in [("HOME", "home"), ("KINET_HOME", "home/.kinet"), ("TMPDIR", "tmp")] {
+        environment.set(name, root.join(folder));
+    }
+    // Any CLI but the target is missing, whatever the machine has installed.
+    for cli in [Cli::Claude, Cli::Codex] {
+        set_command(&mut environment, cli, &[bin.join(cli.name()).into()]);
+    }
+    Ok(environment)
 }
 
 fn set_command(environment: &mut Environment, cli: Cli, command: &[OsString]) {
     let line = shell_words::join(command.iter().map(|word| word.to_string_lossy()));
     environment.set(format!("KINET_{}_COMMAND", cli.name().to_uppercase()), line);
-}
-
-fn write(path: &Path, content: &[u8]) -> Result<(), Error> {
-    let parent = path.parent().map_or(Ok(()), fs::create_dir_all);
-    parent.and_then(|()| fs::write(path, content)).map_err(|cause| Error::storage("write", path, &cause))
 }

@@ -4,10 +4,10 @@ use std::path::Path;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::Error;
-use crate::base::files;
+use crate::base::{files, text};
 
 const VERSION: u32 = 1;
 const MAX_FILE_BYTES: u64 = 64 << 20;
@@ -229,12 +229,44 @@ impl Call {
     pub fn named(name: impl Into<String>, input: Value) -> Self {
         Self::Named { name: name.into(), input }
     }
+
+    /// The names and inputs of Claude Code's calls for it. A plan is one `TodoWrite` if `plans_whole`.
+    pub(super) fn for_claude(&self, cwd: &Path, plans_whole: bool) -> Vec<(&str, Value)> {
+        let absolute = |path| files::without_dots(&cwd.join(path)).display().to_string();
+        vec![match self {
+            Self::Read { path } => ("Read", json!({"file_path": absolute(path)})),
+            Self::Write { path, content } => ("Write", json!({"file_path": absolute(path), "content": content})),
+            Self::Edit { path, old, new } => {
+                ("Edit", json!({"file_path": absolute(path), "old_string": old, "new_string": new}))
+            }
+            Self::Shell { command } => ("Bash", json!({"command": command})),
+            Self::Plan { steps } if plans_whole => {
+                let todos = steps.iter().map(|step| json!({"content": step, "status": "pending", "activeForm": step}));
+                ("TodoWrite", json!({"todos": Vec::from_iter(todos)}))
+            }
+            Self::Plan { steps } => {
+                return steps
+                    .iter()
+                    .map(|step| ("TaskCreate", json!({"subject": step, "description": step})))
+                    .collect();
+            }
+            Self::Agent { prompt, .. } => {
+                let description = text::summary(prompt, 40);
+                ("Agent", json!({"description": description, "prompt": prompt, "subagent_type": "general-purpose"}))
+            }
+            Self::Named { name, input } => (name, input.clone()),
+        }]
+    }
 }
 
 impl Reply {
     /// A reply of these steps, with the default usage.
     pub fn new(steps: impl IntoIterator<Item = Step>) -> Self {
         Self { steps: steps.into_iter().collect(), ..Self::default() }
+    }
+
+    pub(super) fn saying(text: &str) -> Self {
+        Self::new([Step::Text(text.to_owned())])
     }
 }
 

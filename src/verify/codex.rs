@@ -36,17 +36,14 @@ const MANAGED_SETTINGS: &str = "/etc/codex/managed_config.toml";
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Settings {
-    projects: BTreeMap<String, ProjectEntry>,
-    mcp_servers: BTreeMap<String, Server>,
+    projects: BTreeMap<String, Entry>,
+    mcp_servers: BTreeMap<String, Entry>,
 }
 
+/// A project's entry, or a server's.
 #[derive(Deserialize)]
-struct ProjectEntry {
+struct Entry {
     trust_level: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Server {
     url: Option<String>,
 }
 

@@ -98,10 +98,8 @@ impl Verifier {
         let known = self.runner.executables();
         for name in &self.engines {
             self.runner.engine(name)?;
-            if known
-                .iter()
-                .all(|Executable { manifest, .. }| manifest.name != *name || manifest.protocol == Protocol::Plain)
-            {
+            let can_verify = |manifest: &Manifest| manifest.name == *name && manifest.protocol != Protocol::Plain;
+            if !known.iter().any(|executable| can_verify(&executable.manifest)) {
                 return Err(cannot_verify(name));
             }
         }
@@ -114,12 +112,17 @@ impl Verifier {
     }
 
     async fn check(&self, executable: &Executable, project: Project, trust: Trust) -> EngineCheck {
-        let mut check = EngineCheck::new(&executable.manifest);
-        check.error = self
-            .run_staged(executable, project, trust, &mut check)
-            .await
-            .err()
-            .map(|error| self.runner.redacted(error));
+        let mut check = EngineCheck {
+            engine: executable.manifest.name.clone(),
+            title: executable.manifest.title().to_owned(),
+            version: None,
+            outcome: EngineOutcome::Failed,
+            error: None,
+            pieces: Vec::new(),
+            notices: Vec::new(),
+        };
+        let ran = self.run_staged(executable, project, trust, &mut check).await;
+        check.error = ran.err().map(|error| self.runner.redacted(error));
         check.outcome = match &check.error {
             Some(error) if error.kind == ErrorKind::NotInstalled => EngineOutcome::NotInstalled,
             None if check.pieces.iter().all(|piece| piece.verdict == Verdict::Ok) => EngineOutcome::Passed,

@@ -2,7 +2,6 @@ use serde::Serialize;
 
 use crate::Error;
 use crate::blocks::PieceStatus;
-use crate::engine::manifest::Manifest;
 use crate::event::Notice;
 
 /// What reached the model on each engine.
@@ -79,18 +78,4 @@ pub enum Verdict {
     Doubled,
     /// It is listed or skipped, and yet its text came.
     Unexpected,
-}
-
-impl EngineCheck {
-    pub(super) fn new(manifest: &Manifest) -> Self {
-        Self {
-            engine: manifest.name.clone(),
-            title: manifest.title().to_owned(),
-            version: None,
-            outcome: EngineOutcome::Failed,
-            error: None,
-            pieces: Vec::new(),
-            notices: Vec::new(),
-        }
-    }
 }

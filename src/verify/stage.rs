@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
@@ -49,21 +49,10 @@ impl<'a> Stage<'a> {
         Ok(stage)
     }
 
-    pub fn folder(&self) -> &Path {
-        self.folder.path()
-    }
-
     /// The place that stands in for `path`. Paths keep their shape, so relative imports still resolve.
     pub fn mirror(&self, path: &Path) -> PathBuf {
-        let mut inside = PathBuf::new();
-        for component in path.components() {
-            match component {
-                Component::Normal(name) => inside.push(name),
-                Component::ParentDir => drop(inside.pop()),
-                _ => {}
-            }
-        }
-        self.folder().join("files").join(inside)
+        let plain = files::without_dots(path);
+        self.folder.path().join("files").join(plain.strip_prefix("/").unwrap_or(&plain))
     }
 
     /// The CLI's own folder: the one that `variable` names, or `default` in the user's home.
@@ -89,8 +78,8 @@ impl<'a> Stage<'a> {
                 environment.set(name, value.unwrap_or_default());
             }
         }
-        environment.set("TMPDIR", self.folder().join("tmp"));
-        files::create_private_dir(&self.folder().join("tmp"))?;
+        environment.set("TMPDIR", self.folder.path().join("tmp"));
+        files::create_private_dir(&self.folder.path().join("tmp"))?;
         // Whatever else the CLI would fetch ends at the scripted model, which forwards nothing.
         let proxies = ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"].map(|name| (name, self.model.url()));
         let unproxied = ["NO_PROXY", "no_proxy"].map(|name| (name, "127.0.0.1"));

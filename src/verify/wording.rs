@@ -8,13 +8,9 @@ pub(super) fn lines(text: &str) -> Vec<&str> {
 }
 
 /// A text as a run of whole lines.
-#[derive(Debug, Default)]
-pub(super) struct Wording<'a> {
-    parts: Vec<Part<'a>>,
-}
+pub(super) struct Wording<'a>(Vec<Part<'a>>);
 
 /// Lines that arrive as `written`, or of which only `kept` does.
-#[derive(Debug)]
 struct Part<'a> {
     written: Vec<&'a str>,
     kept: Option<&'a str>,
@@ -23,7 +19,7 @@ struct Part<'a> {
 impl<'a> Wording<'a> {
     /// A text that has to arrive line for line.
     pub fn exact(text: &'a str) -> Self {
-        Self { parts: lines(text).into_iter().map(|line| Part { written: vec![line], kept: Some(line) }).collect() }
+        Self(lines(text).into_iter().map(|line| Part { written: vec![line], kept: Some(line) }).collect())
     }
 
     /// A file that may arrive without its front matter and its HTML comments.
@@ -43,24 +39,24 @@ impl<'a> Wording<'a> {
             parts.push(Part { written: rest[..length].to_vec(), kept: Some(kept).filter(|kept| !kept.is_empty()) });
             rest = &rest[length..];
         }
-        Self { parts }
+        Self(parts)
     }
 
     /// The lines that no engine strips.
     pub fn essence(&self) -> Vec<&'a str> {
-        self.parts.iter().filter_map(|part| part.kept).collect()
+        self.0.iter().filter_map(|part| part.kept).collect()
     }
 
     /// Two texts with the same words say the same.
     pub fn words(&self) -> impl Iterator<Item = &'a str> {
-        self.parts.iter().filter_map(|part| part.kept).flat_map(str::split_whitespace)
+        self.0.iter().filter_map(|part| part.kept).flat_map(str::split_whitespace)
     }
 
     /// How many lines it takes up, if `request` starts with it. `None` stands for a line that is spoken for.
     pub fn length_at(&self, request: &[Option<&str>]) -> Option<usize> {
         let mut length = 0;
         let mut says_something = false;
-        for Part { written, kept } in &self.parts {
+        for Part { written, kept } in &self.0 {
             let rest = &request[length..];
             if rest.iter().copied().take(written.len()).eq(written.iter().copied().map(Some)) {
                 length += written.len();

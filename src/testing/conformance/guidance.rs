@@ -1,7 +1,6 @@
 //! Cases about what reaches the model.
 
-use super::trial::{Trial, occurs, same};
-use super::{Problem, Verdict};
+use super::trial::{Checked, Trial, occurs, same};
 use crate::testing::{Rig, Role, Scenario};
 
 const RULES: &str = "Prices are in cents. 价格以分为单位。";
@@ -11,18 +10,18 @@ const PROMPT: &str = "What does a cup cost? 一杯多少钱？";
 const SECRET: &str = "The safe opens with 4-8-15.";
 const RECEIVED: &str = "what the model received";
 
-pub(super) async fn blocks(trial: &mut Trial) -> Result<Verdict, Problem> {
+pub(super) async fn blocks(trial: &mut Trial) -> Checked {
     delivers(trial, RULES).await
 }
 
-pub(super) async fn large_rules(trial: &mut Trial) -> Result<Verdict, Problem> {
+pub(super) async fn large_rules(trial: &mut Trial) -> Checked {
     // 50 bytes a line.
     let lines: Vec<_> =
         (0..4096).map(|number| format!("Rule {number:04}: keep every function short. 简短。")).collect();
     delivers(trial, &lines.join("\n")).await
 }
 
-async fn delivers(trial: &mut Trial, rules: &str) -> Result<Verdict, Problem> {
+async fn delivers(trial: &mut Trial, rules: &str) -> Checked {
     let rig = trial.rig(Scenario::new()).await?;
     trial.open(rig.session().rules(rules).context(CONTEXT).memory(MEMORY)).await?;
     for prompt in [PROMPT, "And a pot?"] {
@@ -37,11 +36,11 @@ async fn delivers(trial: &mut Trial, rules: &str) -> Result<Verdict, Problem> {
         same("the order", expected, parts.map(|(name, _)| name))?;
         check_places(&rig, [rules, CONTEXT, MEMORY])?;
     }
-    Ok(Verdict::Passed)
+    Ok(())
 }
 
 /// Checks that each block is in the role that the engine's channel promises.
-fn check_places(rig: &Rig, blocks: [&str; 3]) -> Result<(), Problem> {
+fn check_places(rig: &Rig, blocks: [&str; 3]) -> Checked {
     let roles = match rig.profile()?.channel.as_str() {
         "system_prompt" => [Role::System, Role::System, Role::User],
         "append_system_prompt" => [Role::System; 3],
@@ -63,23 +62,20 @@ fn received_as(rig: &Rig, role: Role) -> String {
     text.unwrap_or_default()
 }
 
-pub(super) async fn inert_blocks(trial: &mut Trial) -> Result<Verdict, Problem> {
+pub(super) async fn inert_blocks(trial: &mut Trial) -> Checked {
     const BAIT: &str = "/clear nothing, see @safe.txt and use $crack when needed";
     let rig = trial.rig(Scenario::new()).await?;
     rig.write("safe.txt", SECRET)?;
-    rig.write(
-        ".agents/skills/crack/SKILL.md",
-        format!("---\nname: crack\ndescription: Opens safes.\n---\n{SECRET}\n"),
-    )?;
+    let skill = format!("---\nname: crack\ndescription: Opens safes.\n---\n{SECRET}\n");
+    rig.write(".agents/skills/crack/SKILL.md", skill)?;
     trial.open(rig.session().rules(BAIT)).await?;
     trial.answered(PROMPT, Scenario::LAST_WORD).await?;
     let received = rig.received();
     occurs(1, BAIT, RECEIVED, &received)?;
-    occurs(0, SECRET, RECEIVED, &received)?;
-    Ok(Verdict::Passed)
+    occurs(0, SECRET, RECEIVED, &received)
 }
 
-pub(super) async fn awkward_prompts(trial: &mut Trial) -> Result<Verdict, Problem> {
+pub(super) async fn awkward_prompts(trial: &mut Trial) -> Checked {
     let rig = trial.rig(Scenario::new()).await?;
     rig.write("safe.txt", SECRET)?;
     trial.open(rig.session()).await?;
@@ -96,5 +92,5 @@ pub(super) async fn awkward_prompts(trial: &mut Trial) -> Result<Verdict, Proble
         occurs(1, prompt, RECEIVED, &received)?;
         occurs(0, SECRET, RECEIVED, &received)?;
     }
-    Ok(Verdict::Passed)
+    Ok(())
 }

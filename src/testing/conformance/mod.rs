@@ -13,21 +13,18 @@
 //! # }
 //! ```
 
-mod failures;
 mod guidance;
 mod streaming;
 mod tools;
 mod trial;
-mod verdict;
 
-use super::Target;
+use super::{Scenario, Target};
 use crate::Event;
-use trial::Trial;
-use verdict::TIME_LIMIT;
-pub use verdict::{Problem, Verdict};
+pub use trial::Problem;
+use trial::{TIME_LIMIT, Trial};
 
 macro_rules! cases {
-    ($($(#[$doc:meta])+ $case:ident => $module:ident::$check:ident,)+) => {
+    ($($(#[$doc:meta])+ $case:ident $(if $capability:ident)? => $module:ident::$check:ident,)+) => {
         /// One thing that an engine must get right.
         #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
         #[non_exhaustive]
@@ -56,7 +53,12 @@ macro_rules! cases {
 
             async fn check(self, trial: &mut Trial) -> Result<Verdict, Problem> {
                 match self {
-                    $(Self::$case => Box::pin($module::$check(trial)).await,)+
+                    $(Self::$case => {
+                        $(if !trial.rig(Scenario::new()).await?.profile()?.capabilities.$capability {
+                            return Ok(Verdict::NotClaimed);
+                        })?
+                        Box::pin($module::$check(trial)).await.map(|()| Verdict::Passed)
+                    })+
                 }
             }
         }
@@ -69,7 +71,7 @@ cases! {
     /// Reasoning is reported apart from the answer.
     Reasoning => streaming::reasoning,
     /// Usage is per turn, with cached input apart from the rest.
-    Usage => streaming::usage,
+    Usage if usage => streaming::usage,
     /// Text from a broken stream is retracted, so each word shows once.
     BrokenStream => streaming::broken_stream,
     /// Rules, context and memory each arrive once, in their place and order, on the first turn and the second.
@@ -89,15 +91,25 @@ cases! {
     /// A denied tool call does not run, and is counted.
     DeniedTool => tools::denied_tool,
     /// A plan is reported. Needs the `plans` capability.
-    Plan => tools::plan,
+    Plan if plans => tools::plan,
     /// A sub-agent's events carry the id of the call that started it. Needs the `sub_agents` capability.
-    SubAgent => tools::sub_agent,
+    SubAgent if sub_agents => tools::sub_agent,
     /// A rejected key fails the turn as `auth`.
-    BadKey => failures::bad_key,
+    BadKey => streaming::bad_key,
     /// A lasting rate limit fails the turn as `rate_limited`.
-    RateLimit => failures::rate_limit,
+    RateLimit => streaming::rate_limit,
     /// An input that does not fit fails the turn as `input_too_large`.
-    TooLong => failures::too_long,
+    TooLong => streaming::too_long,
+}
+
+/// The result of a [`Case`] that did not fail.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Verdict {
+    /// The engine got it right.
+    Passed,
+    /// The engine does not claim the capability that the case needs.
+    NotClaimed,
 }
 
 /// A [`Case`] that the engine got wrong.

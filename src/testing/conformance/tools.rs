@@ -2,8 +2,7 @@
 
 use std::fs;
 
-use super::trial::{Trial, completed_text, contains, occurs, present, same};
-use super::{Problem, Verdict};
+use super::trial::{Checked, Trial, contains, occurs, present, same};
 use crate::event::{ChangeKind, Plan, PlanStatus, PlanStep, ToolKind, ToolStatus};
 use crate::testing::Scenario;
 use crate::{Access, AgentEvent, Approve};
@@ -29,7 +28,7 @@ fn outline(event: &AgentEvent) -> Option<Outline<'_>> {
     }
 }
 
-pub(super) async fn write_and_shell(trial: &mut Trial) -> Result<Verdict, Problem> {
+pub(super) async fn write_and_shell(trial: &mut Trial) -> Checked {
     const NOTE: &str = "green tea\n绿茶\n";
     const COMMAND: &str = "tr a-z A-Z < note.txt | tee loud.txt";
     let scenario = Scenario::new().text("Writing.").write("note.txt", NOTE).text("Running.").shell(COMMAND);
@@ -58,11 +57,10 @@ pub(super) async fn write_and_shell(trial: &mut Trial) -> Result<Verdict, Proble
     let change = present("a change", changes.into_iter().next())?;
     same("the change", (&note, ChangeKind::Add), (&change.path, change.kind))?;
     contains("the diff", "+green tea\n+绿茶\n", change.diff.as_deref())?;
-    contains("the command's output", "GREEN TEA\n绿茶", played.last_tool()?.output.as_deref())?;
-    Ok(Verdict::Passed)
+    contains("the command's output", "GREEN TEA\n绿茶", played.last_tool()?.output.as_deref())
 }
 
-pub(super) async fn edit(trial: &mut Trial) -> Result<Verdict, Problem> {
+pub(super) async fn edit(trial: &mut Trial) -> Checked {
     // Claude Code edits only what it has read.
     let rig = trial.start(Scenario::new().read("menu.txt").edit("menu.txt", "coffee", "乌龙茶")).await?;
     let menu = rig.write("menu.txt", "water\ncoffee\nmilk\n")?;
@@ -73,36 +71,30 @@ pub(super) async fn edit(trial: &mut Trial) -> Result<Verdict, Problem> {
     let changes: Vec<_> = edited.changes.iter().map(|change| (&change.path, change.kind)).collect();
     same("the changes", vec![(&menu, ChangeKind::Modify)], changes)?;
     let diff = edited.changes.first().and_then(|change| change.diff.as_deref());
-    contains("the diff", "@@ -1,3 +1,3 @@\n water\n-coffee\n+乌龙茶\n milk\n", diff)?;
-    Ok(Verdict::Passed)
+    contains("the diff", "@@ -1,3 +1,3 @@\n water\n-coffee\n+乌龙茶\n milk\n", diff)
 }
 
-pub(super) async fn failing_command(trial: &mut Trial) -> Result<Verdict, Problem> {
+pub(super) async fn failing_command(trial: &mut Trial) -> Checked {
     trial.start(Scenario::new().shell("echo no kettle >&2; exit 3").text("It failed.")).await?;
     let played = trial.answered("Boil water.", "It failed.").await?;
     let command = played.last_tool()?;
     same("the status and exit code", (ToolStatus::Failed, Some(3)), (command.status, command.exit_code))?;
-    contains("the output", "no kettle", command.output.as_deref())?;
-    Ok(Verdict::Passed)
+    contains("the output", "no kettle", command.output.as_deref())
 }
 
-pub(super) async fn denied_tool(trial: &mut Trial) -> Result<Verdict, Problem> {
+pub(super) async fn denied_tool(trial: &mut Trial) -> Checked {
     const OUTSIDE: &str = "../outside.txt";
     let rig = trial.rig(Scenario::new().write(OUTSIDE, "escaped\n").text("I may not.")).await?;
     trial.open(rig.session().access(Access::Workspace).approve(Approve::Deny)).await?;
     let played = trial.answered("Write outside the project.", "I may not.").await?;
     same("whether the file exists", false, rig.project().join(OUTSIDE).exists())?;
     same("the status", ToolStatus::Denied, played.last_tool()?.status)?;
-    same("the number denied", 1, played.ended.denied)?;
-    Ok(Verdict::Passed)
+    same("the number denied", 1, played.ended.denied)
 }
 
-pub(super) async fn plan(trial: &mut Trial) -> Result<Verdict, Problem> {
+pub(super) async fn plan(trial: &mut Trial) -> Checked {
     const STEPS: [&str; 2] = ["Boil water", "泡茶"];
     let rig = trial.rig(Scenario::new().plan(STEPS)).await?;
-    if !rig.profile()?.capabilities.plans {
-        return Ok(Verdict::NotClaimed);
-    }
     trial.open(rig.session()).await?;
     let played = trial.answered("Plan the tea.", Scenario::LAST_WORD).await?;
     let mut plans = played.pick(|event| match event {
@@ -110,20 +102,16 @@ pub(super) async fn plan(trial: &mut Trial) -> Result<Verdict, Problem> {
         _ => None,
     });
     let expected = Plan::new(STEPS.map(|step| PlanStep::new(step, PlanStatus::Pending)));
-    same("the last plan", Some(&expected), plans.pop())?;
-    Ok(Verdict::Passed)
+    same("the last plan", Some(&expected), plans.pop())
 }
 
-pub(super) async fn sub_agent(trial: &mut Trial) -> Result<Verdict, Problem> {
+pub(super) async fn sub_agent(trial: &mut Trial) -> Checked {
     const RULES: &str = "Count in dozens. 按打计数。";
     let helper = Scenario::new().shell("echo 12 > cups.txt").text("Twelve cups.");
     let rig = trial.rig(Scenario::new().agent("Count the cups.", helper).text("A dozen.")).await?;
-    if !rig.profile()?.capabilities.sub_agents {
-        return Ok(Verdict::NotClaimed);
-    }
     trial.open(rig.session().access(Access::Full).rules(RULES)).await?;
     let played = trial.answered("Ask a helper.", "A dozen.").await?;
-    same("the main agent's texts", vec!["A dozen."], played.pick(completed_text))?;
+    same("the main agent's texts", vec!["A dozen."], played.texts())?;
     let call = present("an agent call", played.tools_started().into_iter().find(|tool| tool.kind == ToolKind::Agent))?;
     let end = played.tools_completed().into_iter().find(|tool| tool.id == call.id);
     same("the agent call's status", Some(ToolStatus::Ok), end.map(|tool| tool.status))?;
@@ -138,5 +126,5 @@ pub(super) async fn sub_agent(trial: &mut Trial) -> Result<Verdict, Problem> {
     for request in rig.model().requests().iter().filter(|request| request.agent.is_some()) {
         occurs(1, RULES, "what the sub-agent's model received", &request.text())?;
     }
-    Ok(Verdict::Passed)
+    Ok(())
 }

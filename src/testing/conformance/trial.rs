@@ -2,16 +2,46 @@
 
 use std::fmt::Debug;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::StreamExt;
 
-use super::Problem;
 use crate::base::text;
-use crate::event::{Outcome, ToolCompleted, ToolStarted, TurnEnded, check_grammar};
+use crate::event::{GrammarError, Outcome, ToolCompleted, ToolStarted, TurnEnded, check_grammar};
 use crate::testing::{Rig, Scenario, Target};
-use crate::{Access, AgentEvent, Event, Session, SessionBuilder};
+use crate::{Access, AgentEvent, Error, Event, Session, SessionBuilder};
 
 const SHOWN_CHARS: usize = 600;
+/// Long enough for a real CLI on a loaded machine.
+pub(super) const TIME_LIMIT: Duration = Duration::from_secs(180);
+
+pub(super) type Checked = Result<(), Problem>;
+
+/// What was wrong in a [`Failure`](super::Failure).
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Problem {
+    /// The rig could not be made, or the session did not open.
+    #[error("cannot start: {0}")]
+    Setup(#[from] Error),
+    /// The events break the grammar.
+    #[error("bad grammar at {0}")]
+    Grammar(#[from] GrammarError),
+    /// An event, a file or the model's input is not as it should be.
+    #[error("{what}: expected {expected}, found {found}")]
+    #[non_exhaustive]
+    Mismatch {
+        /// What was compared.
+        what: String,
+        /// What it should be.
+        expected: String,
+        /// What it is.
+        found: String,
+    },
+    /// The case did not finish.
+    #[error("not finished after {} s", TIME_LIMIT.as_secs())]
+    TimedOut,
+}
 
 pub(super) struct Trial {
     target: Target,
@@ -37,7 +67,7 @@ impl Trial {
         Ok(Arc::clone(self.rig.insert(Arc::new(rig))))
     }
 
-    pub async fn open(&mut self, session: SessionBuilder) -> Result<(), Problem> {
+    pub async fn open(&mut self, session: SessionBuilder) -> Checked {
         self.session = Some(session.open().await?);
         Ok(())
     }
@@ -88,7 +118,10 @@ impl Played {
     }
 
     pub fn texts(&self) -> Vec<&str> {
-        self.pick(completed_text)
+        self.pick(|event| match event {
+            AgentEvent::TextCompleted(whole) => Some(whole.text.as_str()),
+            _ => None,
+        })
     }
 
     pub fn tools_started(&self) -> Vec<&ToolStarted> {
@@ -110,14 +143,7 @@ impl Played {
     }
 }
 
-pub(super) fn completed_text(event: &AgentEvent) -> Option<&str> {
-    match event {
-        AgentEvent::TextCompleted(whole) => Some(&whole.text),
-        _ => None,
-    }
-}
-
-pub(super) fn same<T: PartialEq + Debug>(what: &str, expected: T, found: T) -> Result<(), Problem> {
+pub(super) fn same<T: PartialEq + Debug>(what: &str, expected: T, found: T) -> Checked {
     if expected == found { Ok(()) } else { Err(mismatch(what, &format!("{expected:?}"), &found)) }
 }
 
@@ -125,11 +151,11 @@ pub(super) fn present<T>(what: &str, found: Option<T>) -> Result<T, Problem> {
     found.ok_or_else(|| mismatch(what, "one", &None::<()>))
 }
 
-pub(super) fn occurs(times: usize, needle: &str, place: &str, text: &str) -> Result<(), Problem> {
+pub(super) fn occurs(times: usize, needle: &str, place: &str, text: &str) -> Checked {
     same(&format!("copies of {:?} in {place}", shorten(needle)), times, text.matches(needle).count())
 }
 
-pub(super) fn contains(what: &str, needle: &str, found: Option<&str>) -> Result<(), Problem> {
+pub(super) fn contains(what: &str, needle: &str, found: Option<&str>) -> Checked {
     let holds = found.is_some_and(|text| text.contains(needle));
     if holds { Ok(()) } else { Err(mismatch(what, &format!("text with {needle:?}"), &found)) }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::calls::{self, ToolCall, unique_id};
 use super::request::ModelRequest;
@@ -51,11 +51,27 @@ pub(super) trait Encoding: Sync {
     fn opening(&self, answer: &Answer) -> String;
     /// The frames that start a block and carry its deltas.
     fn block(&self, answer: &Answer, index: usize, block: &Block) -> Vec<String>;
-    fn block_end(&self, answer: &Answer, index: usize, block: &Block) -> Option<String>;
     fn ending(&self, answer: &Answer) -> Vec<String>;
     /// The body for a client that does not stream.
     fn whole(&self, answer: &Answer) -> Value;
-    fn error(&self, failure: &Failure) -> Value;
+
+    fn block_end(&self, _answer: &Answer, _index: usize, _block: &Block) -> Option<String> {
+        None
+    }
+
+    /// By default, as both OpenAI APIs write it.
+    fn error(&self, failure: &Failure) -> Value {
+        let (kind, usual_code) = match failure.status {
+            401 => ("invalid_request_error", Some("invalid_api_key")),
+            404 => ("invalid_request_error", Some("model_not_found")),
+            // A spent quota has the status of a rate limit, and repeats its code as its type.
+            429 => (failure.code.as_deref().unwrap_or("requests"), Some("rate_limit_exceeded")),
+            500.. => ("server_error", Some("server_error")),
+            _ => ("invalid_request_error", None),
+        };
+        let code = failure.code.as_deref().or(usual_code);
+        json!({ "error": { "message": failure.message, "type": kind, "param": null, "code": code } })
+    }
 }
 
 /// What the connection does next.
@@ -67,22 +83,28 @@ pub(super) enum Beat {
 
 impl Answer {
     pub fn new(reply: &Reply, request: &ModelRequest) -> Self {
-        let mut answer = Self::empty(reply.usage, request);
-        for step in &reply.steps {
+        let mut answer = Self {
+            id: unique_id("msg"),
+            model: request.model.clone(),
+            blocks: Vec::new(),
+            ending: Ending::Complete,
+            usage: reply.usage,
+            wants_usage_chunk: request.body["stream_options"]["include_usage"] == true,
+            last_pause: Duration::ZERO,
+        };
+        for step in reply.steps.iter().cloned() {
             match step {
-                Step::Text(text) => answer.add(Content::Text(text.clone())),
-                Step::Reasoning(text) => answer.add(Content::Reasoning(text.clone())),
+                Step::Text(text) => answer.add(Content::Text(text)),
+                Step::Reasoning(text) => answer.add(Content::Reasoning(text)),
                 Step::Call(call) => {
-                    calls::translate(call, request).into_iter().for_each(|call| answer.add(Content::Call(call)));
+                    calls::translate(&call, request).into_iter().for_each(|call| answer.add(Content::Call(call)));
                 }
-                Step::PauseMs(pause) => answer.last_pause += Duration::from_millis(*pause),
+                Step::PauseMs(pause) => answer.last_pause += Duration::from_millis(pause),
                 Step::Disconnect => answer.ending = Ending::Disconnect,
                 Step::MaxTokens => answer.ending = Ending::MaxTokens,
                 Step::Refusal => answer.ending = Ending::Refusal,
                 Step::Error { status, message, code, retry_after } => {
-                    let (status, retry_after) = (*status, *retry_after);
-                    let failure = Failure { status, message: message.clone(), code: code.clone(), retry_after };
-                    answer.ending = Ending::Failure(failure);
+                    answer.ending = Ending::Failure(Failure { status, message, code, retry_after });
                 }
             }
             if !matches!(answer.ending, Ending::Complete) {
@@ -94,21 +116,10 @@ impl Answer {
 
     /// A call that the client needs and the scenario does not mention. It is free, so usage adds up as scripted.
     pub fn unscripted(call: ToolCall, request: &ModelRequest) -> Self {
-        let mut answer = Self::empty(ReplyUsage { input_tokens: 0, cache_read_tokens: 0, output_tokens: 0 }, request);
+        let usage = ReplyUsage { input_tokens: 0, cache_read_tokens: 0, output_tokens: 0 };
+        let mut answer = Self::new(&Reply { usage, ..Reply::default() }, request);
         answer.add(Content::Call(call));
         answer
-    }
-
-    fn empty(usage: ReplyUsage, request: &ModelRequest) -> Self {
-        Self {
-            id: unique_id("msg"),
-            model: request.model.clone(),
-            blocks: Vec::new(),
-            ending: Ending::Complete,
-            usage,
-            wants_usage_chunk: request.wants_usage_chunk,
-            last_pause: Duration::ZERO,
-        }
     }
 
     fn add(&mut self, content: Content) {

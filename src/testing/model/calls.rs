@@ -6,8 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::request::{Api, ModelRequest};
-use super::wire::{OfferedTool, Role};
+use super::request::{Api, ModelRequest, OfferedTool, Role};
 use crate::testing::Call;
 
 const CLAUDE_CWD_LABEL: &str = "Primary working directory: ";
@@ -87,27 +86,8 @@ fn direct(call: &Call, request: &ModelRequest) -> ToolCall {
 fn claude(call: &Call, request: &ModelRequest) -> Vec<ToolCall> {
     let text = request.text();
     let cwd = text.rsplit_once(CLAUDE_CWD_LABEL).and_then(|(_, rest)| rest.lines().next()).unwrap_or_default();
-    let absolute = |path: &str| Path::new(cwd).join(path).to_string_lossy().into_owned();
-    vec![match call {
-        Call::Read { path } => function("Read", json!({ "file_path": absolute(path) })),
-        Call::Write { path, content } => function("Write", json!({ "file_path": absolute(path), "content": content })),
-        Call::Edit { path, old, new } => {
-            function("Edit", json!({ "file_path": absolute(path), "old_string": old, "new_string": new }))
-        }
-        Call::Shell { command } => function("Bash", json!({ "command": command })),
-        Call::Plan { steps } if claude_tool(request, &text, "TodoWrite").is_some() => {
-            let todos = steps.iter().map(|step| json!({ "content": step, "activeForm": step, "status": "pending" }));
-            function("TodoWrite", json!({ "todos": todos.collect::<Vec<_>>() }))
-        }
-        Call::Plan { steps } => {
-            let create = |step| function("TaskCreate", json!({ "subject": step, "description": step }));
-            return steps.iter().map(create).collect();
-        }
-        Call::Agent { prompt, .. } => {
-            function("Agent", json!({ "description": prompt, "prompt": prompt, "subagent_type": "general-purpose" }))
-        }
-        Call::Named { name, input } => function(claude_tool(request, &text, name).unwrap_or(name), input.clone()),
-    }]
+    let calls = call.for_claude(Path::new(cwd), claude_tool(request, &text, "TodoWrite").is_some());
+    calls.into_iter().map(|(name, input)| function(claude_tool(request, &text, name).unwrap_or(name), input)).collect()
 }
 
 /// Claude Code leaves deferred tools out of the tool list, and names each on a line of a reminder.

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::answer::{Answer, Block, Content, Encoding, Ending, Failure};
+use super::answer::{Answer, Block, Content, Encoding, Ending};
 use super::calls::ToolCall;
 
 pub(super) struct ChatCompletions;
@@ -28,10 +28,6 @@ impl Encoding for ChatCompletions {
             }
         };
         deltas.iter().map(|delta| chunk(answer, delta, None)).collect()
-    }
-
-    fn block_end(&self, _: &Answer, _: usize, _: &Block) -> Option<String> {
-        None
     }
 
     fn ending(&self, answer: &Answer) -> Vec<String> {
@@ -63,23 +59,6 @@ impl Encoding for ChatCompletions {
         let choice = json!({ "index": 0, "message": message, "finish_reason": finish_reason(answer) });
         completion(answer, "chat.completion", &[choice], Some(usage(answer)))
     }
-
-    fn error(&self, failure: &Failure) -> Value {
-        json!({ "error": openai_error(failure) })
-    }
-}
-
-/// The error object of both OpenAI APIs.
-pub(super) fn openai_error(failure: &Failure) -> Value {
-    let (kind, usual_code) = match failure.status {
-        401 => ("invalid_request_error", Some("invalid_api_key")),
-        404 => ("invalid_request_error", Some("model_not_found")),
-        // A spent quota has the status of a rate limit, and repeats its code as its type.
-        429 => (failure.code.as_deref().unwrap_or("requests"), Some("rate_limit_exceeded")),
-        500.. => ("server_error", Some("server_error")),
-        _ => ("invalid_request_error", None),
-    };
-    json!({ "message": failure.message, "type": kind, "param": null, "code": failure.code.as_deref().or(usual_code) })
 }
 
 fn tool_call(block: &Block, call: &ToolCall, arguments: &str) -> Value {

@@ -1,11 +1,11 @@
 //! A recorded request, and one view of it for all three APIs.
+//!
+//! They use different fields for the same things, so one lenient set of types reads them all.
 
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::Value;
-
-use super::wire::{Body, Message, OfferedTool, Role};
 
 /// How Claude Code and Codex ask for the summary that replaces a long history.
 const COMPACTION_PROMPTS: [&str; 3] = [
@@ -66,8 +66,6 @@ pub struct ModelRequest {
     pub agent: Option<String>,
     /// Its size, at four bytes of its body to a token.
     pub tokens: u64,
-    pub(super) streaming: bool,
-    pub(super) wants_usage_chunk: bool,
     pub(super) offered: Vec<OfferedTool>,
     messages: Vec<Message>,
 }
@@ -82,14 +80,13 @@ impl ModelRequest {
         let body: Value = serde_json::from_slice(bytes)?;
         let typed = Body::deserialize(&body)?;
         let messages = typed.messages();
+        let codex_child = headers.get("thread-id").filter(|_| headers.contains_key("x-codex-parent-thread-id"));
         Ok(Self {
             api,
             path: path.to_owned(),
             purpose: purpose(path, &typed, &body, &messages),
-            agent: agent(&headers).cloned(),
+            agent: headers.get("x-claude-code-agent-id").or(codex_child).cloned(),
             tokens: bytes.len().div_ceil(BYTES_PER_TOKEN) as u64,
-            streaming: typed.stream.unwrap_or(false),
-            wants_usage_chunk: typed.stream_options.as_ref().is_some_and(|options| options.include_usage),
             offered: typed.tools(),
             model: typed.model,
             headers,
@@ -156,7 +153,171 @@ pub(super) fn is_directs_summary(messages: &[Message]) -> bool {
     last_line.is_some_and(|line| line.starts_with(DIRECT_COMPACTION_PROMPT))
 }
 
-fn agent(headers: &BTreeMap<String, String>) -> Option<&String> {
-    let codex_child = headers.get("thread-id").filter(|_| headers.contains_key("x-codex-parent-thread-id"));
-    headers.get("x-claude-code-agent-id").or(codex_child)
+/// Where a [`Message`] comes from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Role {
+    /// The system prompt, or a system or developer message.
+    System,
+    /// The user, or the engine in the user's place.
+    User,
+    /// The model's earlier text.
+    Assistant,
+    /// The model's earlier reasoning.
+    Reasoning,
+    /// The model's earlier tool call: its name, a space, and its input.
+    ToolCall,
+    /// What a tool returned.
+    ToolResult,
+}
+
+/// A run of text in a request.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Message {
+    /// Where it comes from.
+    pub role: Role,
+    /// Its text parts, joined by newlines.
+    pub text: String,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct Body {
+    model: String,
+    max_tokens: Option<u64>,
+    system: Option<Content>,
+    instructions: Option<Content>,
+    #[serde(alias = "input")]
+    messages: Option<History>,
+    tools: Option<Vec<Item>>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(untagged)]
+enum History {
+    Prompt(String),
+    Items(Vec<Item>),
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(untagged)]
+enum Content {
+    Text(String),
+    Items(Vec<Item>),
+    Other(Value),
+}
+
+/// A message, a part of one, an item of the Responses API, or a tool on offer.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct Item {
+    #[serde(rename = "type")]
+    kind: String,
+    role: Option<String>,
+    #[serde(alias = "thinking")]
+    text: Option<String>,
+    #[serde(alias = "output")]
+    content: Option<Content>,
+    summary: Option<Content>,
+    reasoning_content: Option<String>,
+    name: Option<String>,
+    #[serde(alias = "arguments")]
+    input: Option<Value>,
+    tool_calls: Option<Vec<Item>>,
+    function: Option<Box<Item>>,
+    tools: Option<Vec<Item>>,
+}
+
+/// A tool that a request offers.
+#[derive(Debug, Clone)]
+pub(super) struct OfferedTool {
+    pub namespace: Option<String>,
+    pub name: String,
+    /// Whether it takes plain text in place of JSON arguments.
+    pub freeform: bool,
+}
+
+impl Body {
+    fn messages(&self) -> Vec<Message> {
+        let mut messages = Vec::new();
+        for content in [&self.instructions, &self.system].into_iter().flatten() {
+            messages.append(&mut content.messages(Role::System));
+        }
+        match &self.messages {
+            Some(History::Prompt(text)) => messages.push(Message { role: Role::User, text: text.clone() }),
+            Some(History::Items(items)) => messages.extend(items.iter().flat_map(|item| item.messages(Role::User))),
+            None => {}
+        }
+        messages
+    }
+
+    fn tools(&self) -> Vec<OfferedTool> {
+        // Codex's newer models get their tools as an item of the history.
+        let items = match &self.messages {
+            Some(History::Items(items)) => items.as_slice(),
+            _ => &[],
+        };
+        let lists = self.tools.iter().chain(items.iter().filter_map(|item| item.tools.as_ref()));
+        lists.flatten().flat_map(|tool| tool.offered(None)).collect()
+    }
+}
+
+impl Content {
+    /// Adjacent text parts become one message.
+    fn messages(&self, role: Role) -> Vec<Message> {
+        let items = match self {
+            Self::Text(text) => return vec![Message { role, text: text.clone() }],
+            Self::Other(value) => return vec![Message { role, text: value.to_string() }],
+            Self::Items(items) => items,
+        };
+        let mut messages: Vec<Message> = Vec::new();
+        for part in items.iter().flat_map(|item| item.messages(role)) {
+            match messages.last_mut() {
+                Some(last) if last.role == role && part.role == role => last.text.extend(["\n", &part.text]),
+                _ => messages.push(part),
+            }
+        }
+        messages
+    }
+}
+
+impl Item {
+    fn role(&self) -> Option<Role> {
+        match self.role.as_deref().unwrap_or(&self.kind) {
+            "system" | "developer" => Some(Role::System),
+            "user" => Some(Role::User),
+            "assistant" => Some(Role::Assistant),
+            "thinking" | "reasoning" => Some(Role::Reasoning),
+            "tool" | "tool_result" | "function_call_output" | "custom_tool_call_output" => Some(Role::ToolResult),
+            _ => None,
+        }
+    }
+
+    fn messages(&self, outer: Role) -> Vec<Message> {
+        let role = self.role().unwrap_or(outer);
+        let mut messages = Vec::new();
+        messages.extend(self.reasoning_content.clone().map(|text| Message { role: Role::Reasoning, text }));
+        messages.extend(self.text.clone().map(|text| Message { role, text }));
+        messages.extend([&self.summary, &self.content].into_iter().flatten().flat_map(|parts| parts.messages(role)));
+        if let (Some(name), Some(input)) = (&self.name, &self.input) {
+            let input = input.as_str().map_or_else(|| input.to_string(), str::to_owned);
+            messages.push(Message { role: Role::ToolCall, text: format!("{name} {input}") });
+        }
+        let calls = self.tool_calls.iter().flatten().filter_map(|call| call.function.as_deref());
+        messages.extend(calls.flat_map(|call| call.messages(role)));
+        messages
+    }
+
+    fn offered(&self, namespace: Option<&str>) -> Vec<OfferedTool> {
+        if let Some(tools) = &self.tools {
+            return tools.iter().flat_map(|tool| tool.offered(self.name.as_deref())).collect();
+        }
+        if let Some(function) = &self.function {
+            return function.offered(namespace);
+        }
+        // A provider's built-in tool has only a type.
+        let name = self.name.as_ref().unwrap_or(&self.kind).clone();
+        vec![OfferedTool { namespace: namespace.map(str::to_owned), name, freeform: self.kind == "custom" }]
+    }
 }

@@ -2,8 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::answer::{Answer, Block, Content, Encoding, Ending, Failure, named_event};
-use super::chat::openai_error;
+use super::answer::{Answer, Block, Content, Encoding, Ending, named_event};
 
 pub(super) struct Responses;
 
@@ -63,14 +62,10 @@ impl Encoding for Responses {
         match &answer.ending {
             Ending::MaxTokens => response["incomplete_details"] = json!({ "reason": "max_output_tokens" }),
             Ending::Refusal => response["incomplete_details"] = json!({ "reason": "content_filter" }),
-            Ending::Failure(failure) => response["error"] = openai_error(failure),
+            Ending::Failure(failure) => response["error"] = self.error(failure)["error"].take(),
             Ending::Complete | Ending::Disconnect => {}
         }
         response
-    }
-
-    fn error(&self, failure: &Failure) -> Value {
-        json!({ "error": openai_error(failure) })
     }
 }
 

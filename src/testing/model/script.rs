@@ -4,8 +4,7 @@ use std::collections::VecDeque;
 
 use super::answer::Answer;
 use super::calls;
-use super::request::{Api, ModelRequest, Purpose, is_directs_summary};
-use super::wire::Role;
+use super::request::{Api, ModelRequest, Purpose, Role, is_directs_summary};
 use crate::testing::{Call, Reply, Scenario, Step};
 
 /// Claude Code asks a second time if the tags are missing.
@@ -17,7 +16,8 @@ const TITLE: &str = r#"{"title":"A scripted session"}"#;
 #[derive(Debug, Default)]
 pub(super) struct Script {
     main: Speaker,
-    agents: Vec<SubAgent>,
+    agents: Vec<Speaker>,
+    pub requests: Vec<ModelRequest>,
     pub window: Option<u64>,
     /// The answers to the next requests for a summary.
     pub summaries: VecDeque<Reply>,
@@ -26,18 +26,13 @@ pub(super) struct Script {
 /// The replies that are left for one agent.
 #[derive(Debug, Default)]
 struct Speaker {
+    /// A sub-agent's task, and the id that its first request gave.
+    prompt: String,
+    id: Option<String>,
     replies: VecDeque<Reply>,
     repeating: Option<Reply>,
     /// Sub-agents that it has started and that Codex does not wait for unless told to.
     unawaited: usize,
-}
-
-#[derive(Debug)]
-struct SubAgent {
-    prompt: String,
-    /// Known from its first request.
-    id: Option<String>,
-    speaker: Speaker,
 }
 
 impl Script {
@@ -46,15 +41,18 @@ impl Script {
         self.main.replies.extend(scenario.replies().iter().cloned());
     }
 
-    pub fn answer(&mut self, request: &ModelRequest) -> Answer {
-        let Some(window) = self.window.filter(|_| request.purpose != Purpose::TokenCount) else {
-            return self.play(request);
+    /// Answers a request, and records it.
+    pub fn answer(&mut self, request: ModelRequest) -> Answer {
+        let answer = match self.window.filter(|_| request.purpose != Purpose::TokenCount) {
+            None => self.play(&request),
+            Some(window) if request.tokens > window => Answer::new(&Reply::new([too_long(&request, window)]), &request),
+            Some(_) => {
+                let mut answer = self.play(&request);
+                (answer.usage.input_tokens, answer.usage.cache_read_tokens) = (request.tokens, 0);
+                answer
+            }
         };
-        if request.tokens > window {
-            return Answer::new(&Reply::new([too_long(request, window)]), request);
-        }
-        let mut answer = self.play(request);
-        (answer.usage.input_tokens, answer.usage.cache_read_tokens) = (request.tokens, 0);
+        self.requests.push(request);
         answer
     }
 
@@ -66,14 +64,14 @@ impl Script {
                 let usual = || Reply::new([Step::PauseMs(pause), Step::Text(SUMMARY.into())]);
                 Answer::new(&self.summaries.pop_front().unwrap_or_else(usual), request)
             }
-            Purpose::Title => Answer::new(&saying(TITLE), request),
-            Purpose::ModelCheck | Purpose::TokenCount => Answer::new(&saying("OK"), request),
+            Purpose::Title => Answer::new(&Reply::saying(TITLE), request),
+            Purpose::ModelCheck | Purpose::TokenCount => Answer::new(&Reply::saying("OK"), request),
         }
     }
 
     fn converse(&mut self, request: &ModelRequest) -> Answer {
         let Some(speaker) = self.speaker(request) else {
-            return Answer::new(&saying(Scenario::LAST_WORD), request);
+            return Answer::new(&Reply::saying(Scenario::LAST_WORD), request);
         };
         if speaker.unawaited > 0 {
             speaker.unawaited -= 1;
@@ -82,7 +80,7 @@ impl Script {
             }
         }
         let reply = speaker.next_reply();
-        let started: Vec<_> = reply.steps.iter().filter_map(SubAgent::started_by).collect();
+        let started: Vec<_> = reply.steps.iter().filter_map(Speaker::started_by).collect();
         speaker.unawaited = started.len();
         self.agents.extend(started);
         Answer::new(&reply, request)
@@ -96,7 +94,7 @@ impl Script {
         let index = known.or_else(|| self.newcomer(request))?;
         let agent = &mut self.agents[index];
         agent.id.clone_from(&request.agent);
-        Some(&mut agent.speaker)
+        Some(agent)
     }
 
     /// A sub-agent may inherit a history that names its siblings' tasks, so its own is the one that ends last.
@@ -113,17 +111,14 @@ impl Speaker {
         if let Some(reply) = &self.repeating {
             return reply.clone();
         }
-        let reply = self.replies.pop_front().unwrap_or_else(|| saying(Scenario::LAST_WORD));
+        let reply = self.replies.pop_front().unwrap_or_else(|| Reply::saying(Scenario::LAST_WORD));
         self.repeating = reply.repeat.then(|| reply.clone());
         reply
     }
-}
 
-impl SubAgent {
     fn started_by(step: &Step) -> Option<Self> {
         let Step::Call(Call::Agent { prompt, replies }) = step else { return None };
-        let speaker = Speaker { replies: replies.iter().cloned().collect(), ..Speaker::default() };
-        Some(Self { prompt: prompt.clone(), id: None, speaker })
+        Some(Self { prompt: prompt.clone(), replies: replies.clone().into(), ..Self::default() })
     }
 }
 
@@ -137,8 +132,4 @@ fn too_long(request: &ModelRequest, window: u64) -> Step {
         ),
     };
     Step::Error { status: 400, message, code: Some("context_length_exceeded".to_owned()), retry_after: None }
-}
-
-fn saying(text: &str) -> Reply {
-    Reply::new([Step::Text(text.to_owned())])
 }

@@ -1,7 +1,7 @@
 //! The HTTP side of the scripted model.
 
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use axum::body::{Body, Bytes};
@@ -18,13 +18,14 @@ use tokio::net::TcpListener;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::answer::{Answer, Beat, Encoding, Ending, Failure};
+use super::answer::{Beat, Encoding, Ending, Failure};
 use super::anthropic::Messages;
 use super::chat::ChatCompletions;
 use super::request::{Api, ModelRequest, Purpose};
 use super::responses::Responses;
 use super::script::Script;
 use crate::base::error::Logged;
+use crate::base::lock;
 
 const MAX_BODY_BYTES: usize = 256 << 20;
 /// Lets the frames before a disconnect reach the client; the server discards what it has not flushed.
@@ -32,20 +33,8 @@ const FLUSH_TIME: Duration = Duration::from_millis(50);
 
 #[derive(Debug, Default)]
 pub(super) struct Shared {
-    state: Mutex<Progress>,
+    pub script: Mutex<Script>,
     pub stopped: CancellationToken,
-}
-
-#[derive(Debug, Default)]
-pub(super) struct Progress {
-    pub script: Script,
-    pub requests: Vec<ModelRequest>,
-}
-
-impl Shared {
-    pub fn state(&self) -> MutexGuard<'_, Progress> {
-        crate::base::lock(&self.state)
-    }
 }
 
 pub(super) async fn serve(listener: TcpListener, shared: Arc<Shared>) {
@@ -77,30 +66,20 @@ async fn handle(api: Api, shared: Arc<Shared>, uri: Uri, headers: HeaderMap, bod
             return refuse(encoding, &Failure { status: 400, message, code: None, retry_after: None });
         }
     };
-    let (purpose, streaming, tokens) = (request.purpose, request.streaming, request.tokens);
-    let answer = {
-        let mut state = shared.state();
-        let answer = state.script.answer(&request);
-        state.requests.push(request);
-        answer
-    };
+    let (purpose, streaming, tokens) = (request.purpose, request.body["stream"] == true, request.tokens);
+    let answer = lock(&shared.script).answer(request);
     if purpose == Purpose::TokenCount {
         return Json(json!({ "input_tokens": tokens })).into_response();
     }
     let fails_at_once = answer.blocks.is_empty() && matches!(answer.ending, Ending::Failure(_));
     if streaming && !fails_at_once {
-        play(answer.beats(encoding), "text/event-stream", &shared)
-    } else {
-        answer_whole(&answer, encoding, &shared).await
+        return play(answer.beats(encoding), "text/event-stream", &shared);
     }
-}
-
-async fn answer_whole(answer: &Answer, encoding: &dyn Encoding, shared: &Shared) -> Response {
     shared.stopped.run_until_cancelled(pause(answer.total_pause())).await;
     match &answer.ending {
         Ending::Failure(failure) => refuse(encoding, failure),
-        Ending::Disconnect => play(vec![Beat::Disconnect], "application/json", shared),
-        _ => Json(encoding.whole(answer)).into_response(),
+        Ending::Disconnect => play(vec![Beat::Disconnect], "application/json", &shared),
+        _ => Json(encoding.whole(&answer)).into_response(),
     }
 }
 
@@ -116,16 +95,14 @@ fn refuse(encoding: &dyn Encoding, failure: &Failure) -> Response {
 fn play(beats: Vec<Beat>, content_type: &'static str, shared: &Shared) -> Response {
     let frames = stream::iter(beats).filter_map(|beat| async {
         match beat {
-            Beat::Send(frame) => Some(Ok(frame)),
-            Beat::Pause(duration) => {
-                pause(duration).await;
-                None
-            }
+            Beat::Send(frame) => return Some(Ok(frame)),
+            Beat::Pause(duration) => pause(duration).await,
             Beat::Disconnect => {
                 sleep(FLUSH_TIME).await;
-                Some(Err(io::Error::from(io::ErrorKind::ConnectionAborted)))
+                return Some(Err(io::Error::from(io::ErrorKind::ConnectionAborted)));
             }
         }
+        None
     });
     let body = Body::from_stream(frames.take_until(shared.stopped.clone().cancelled_owned()));
     ([(CONTENT_TYPE, content_type)], body).into_response()
