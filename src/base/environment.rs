@@ -1,10 +1,11 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
-use std::fmt;
 use std::path::{Path, PathBuf};
 
 /// The variables that kinet reads and that engines inherit. kinet never consults the process's own after this is built.
-#[derive(Clone, Default, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq, derive_more::Debug)]
+// It shows names only, since values may be keys.
+#[debug("{:?}", BTreeSet::from_iter(variables.keys()))]
 pub struct Environment {
     variables: BTreeMap<OsString, OsString>,
 }
@@ -51,12 +52,5 @@ impl Environment {
             (Ok(rest), Some(home)) => home.join(rest),
             _ => path.to_owned(),
         }
-    }
-}
-
-/// Shows names only, since values may be keys.
-impl fmt::Debug for Environment {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_set().entries(self.variables.keys()).finish()
     }
 }

@@ -1,10 +1,12 @@
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
 
 /// A failure, from a library call or inside a `turn_ended` event. The message names the cause and the fix.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, derive_more::Display, derive_more::PartialEq, derive_more::Eq)]
+#[display("{message}")]
 #[cfg_attr(feature = "serve", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Error {
@@ -18,33 +20,15 @@ pub struct Error {
     /// When to try again, in Unix milliseconds, if the provider said.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retry_at: Option<u64>,
+    /// The failure underneath. It is not stored, so it has no part in equality.
     #[serde(skip)]
-    source: Source,
-}
-
-/// The failure underneath. It is not stored, so it has no part in equality.
-#[derive(Debug, Clone, Default)]
-struct Source(Option<Arc<dyn std::error::Error + Send + Sync>>);
-
-impl PartialEq for Source {
-    fn eq(&self, _: &Self) -> bool {
-        true
-    }
-}
-
-impl Eq for Source {}
-impl std::panic::UnwindSafe for Source {}
-impl std::panic::RefUnwindSafe for Source {}
-
-impl fmt::Display for Error {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.message)
-    }
+    #[eq(skip)]
+    source: Option<Arc<AssertUnwindSafe<Box<dyn std::error::Error + Send + Sync>>>>,
 }
 
 impl std::error::Error for Error {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        self.source.0.as_deref().map(|source| source as _)
+        self.source.as_deref().map(|source| &*source.0 as _)
     }
 }
 
@@ -53,13 +37,13 @@ impl Error {
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         use ErrorKind::{Interrupted, Network, Overloaded, RateLimited, SessionBusy, Timeout};
         let retryable = matches!(kind, RateLimited | Overloaded | Network | SessionBusy | Timeout | Interrupted);
-        Self { kind, message: message.into(), retryable, retry_at: None, source: Source::default() }
+        Self { kind, message: message.into(), retryable, retry_at: None, source: None }
     }
 
     /// Keeps `source` for [`std::error::Error::source`]. The message should still say what happened.
     #[must_use]
     pub fn caused_by(mut self, source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
-        self.source = Source(Some(source.into().into()));
+        self.source = Some(Arc::new(AssertUnwindSafe(source.into())));
         self
     }
 
@@ -70,9 +54,8 @@ impl Error {
     pub(crate) fn storage(action: &str, path: &std::path::Path, cause: &io::Error) -> Self {
         let message =
             format!("cannot {action} {}: {cause}. Check its permissions and the free disk space.", path.display());
-        let source = cause
-            .raw_os_error()
-            .map_or_else(|| io::Error::new(cause.kind(), cause.to_string()), io::Error::from_raw_os_error);
+        let described = || io::Error::new(cause.kind(), cause.to_string());
+        let source = cause.raw_os_error().map_or_else(described, io::Error::from_raw_os_error);
         Self::new(ErrorKind::Storage, message).caused_by(source)
     }
 }

@@ -61,7 +61,7 @@ pub(crate) fn decode_to_edit(path: &Path, bytes: &[u8]) -> Result<Decoded, Error
 }
 
 /// Who may read a file that [`replace`] creates. A file that exists keeps its mode.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Readers {
     Owner,
     /// Whoever the umask allows.
@@ -76,14 +76,8 @@ pub(crate) fn replace(path: &Path, bytes: &[u8], readers: Readers) -> Result<(),
 /// [`replace`], with the draft made in `folder`, which must be on the same file system.
 pub(crate) fn replace_from(folder: &Path, path: &Path, bytes: &[u8], readers: Readers) -> Result<(), Error> {
     let write = || -> io::Result<()> {
-        let mode = match readers {
-            Readers::Owner => 0o600,
-            Readers::Anyone => 0o666,
-        };
-        let mut draft = tempfile::Builder::new()
-            .prefix(DRAFT_PREFIX)
-            .permissions(fs::Permissions::from_mode(mode))
-            .tempfile_in(folder)?;
+        let mode = fs::Permissions::from_mode(if readers == Readers::Owner { 0o600 } else { 0o666 });
+        let mut draft = tempfile::Builder::new().prefix(DRAFT_PREFIX).permissions(mode).tempfile_in(folder)?;
         if let Ok(existing) = fs::metadata(path) {
             draft.as_file().set_permissions(existing.permissions())?;
         }
@@ -101,13 +95,16 @@ pub(crate) fn sweep_drafts(folder: &Path) {
     }
 }
 
+/// Waits for the lock on a folder. It leaves no file, and it holds between users who have different homes.
+pub(crate) fn lock_folder(path: &Path) -> Result<File, Error> {
+    let locked = File::open(path).and_then(|folder| folder.lock().map(|()| folder));
+    locked.map_err(|cause| Error::storage("lock", path, &cause))
+}
+
 /// Creates a folder, and any missing parents, for the owner alone.
 pub(crate) fn create_private_dir(path: &Path) -> Result<(), Error> {
-    fs::DirBuilder::new()
-        .recursive(true)
-        .mode(0o700)
-        .create(path)
-        .map_err(|cause| Error::storage("create", path, &cause))
+    let created = fs::DirBuilder::new().recursive(true).mode(0o700).create(path);
+    created.map_err(|cause| Error::storage("create", path, &cause))
 }
 
 /// `path` with each `..` applied by name alone, so it need not exist and no link is followed.

@@ -9,22 +9,15 @@ use globset::{Glob, GlobBuilder, GlobSet};
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Globs(Vec<Arc<Patterns>>);
 
-#[derive(Debug)]
+#[derive(Debug, derive_more::PartialEq, derive_more::Eq)]
 struct Patterns {
     /// The folders that they may start from.
     bases: Vec<PathBuf>,
     globs: Vec<Glob>,
     /// Compiling is slow, and most turns never ask for a match.
+    #[eq(skip)]
     compiled: OnceLock<GlobSet>,
 }
-
-impl PartialEq for Patterns {
-    fn eq(&self, other: &Self) -> bool {
-        (&self.bases, &self.globs) == (&other.bases, &other.globs)
-    }
-}
-
-impl Eq for Patterns {}
 
 impl Globs {
     /// Adds patterns that start from any of `bases`. One that is not valid matches nothing and spares the others.

@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use super::globs::Globs;
 
@@ -22,6 +23,7 @@ pub struct Piece {
 }
 
 /// What became of a [`Piece`].
+#[skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "serve", derive(schemars::JsonSchema))]
 #[non_exhaustive]
@@ -37,13 +39,11 @@ pub struct PieceReport {
     /// How many of those kinet sent with this turn.
     pub sent_chars: usize,
     /// Why, for every status but `injected`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     /// The patterns of a conditional rule, as written.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub globs: Vec<String>,
     /// The description of a conditional rule, as written.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,
 }
 
@@ -138,13 +138,8 @@ impl Piece {
             globs: Vec::new(),
             description: None,
         };
-        Self {
-            report,
-            text: format!("# {heading}\n\n{body}"),
-            when: When::Always,
-            place: Some(Place::Standing),
-            path: None,
-        }
+        let text = format!("# {heading}\n\n{body}");
+        Self { report, text, when: When::Always, place: Some(Place::Standing), path: None }
     }
 
     /// The same piece, to be given at another time.
@@ -176,6 +171,11 @@ impl PieceReport {
         self.status = status;
         self.sent_chars = 0;
         self.reason = Some(reason.into());
+    }
+
+    /// Records that kinet sends only part of it, and why.
+    pub(crate) fn mark_cut(&mut self, sent_chars: usize, reason: String) {
+        (self.status, self.sent_chars, self.reason) = (PieceStatus::Cut, sent_chars, Some(reason));
     }
 
     /// Records that kinet sends all of it.

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use serde::de::value::StrDeserializer;
 use serde::{Deserialize, Deserializer, Serialize};
+use serde_with::skip_serializing_none;
 
 use crate::Error;
 use crate::blocks::PieceReport;
@@ -36,6 +37,7 @@ impl Access {
 }
 
 /// The first event of a turn.
+#[skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "serve", derive(schemars::JsonSchema))]
 #[non_exhaustive]
@@ -56,10 +58,8 @@ pub struct TurnStarted {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attachments: Vec<String>,
     /// The caller's own id for this turn.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub request_id: Option<String>,
     /// On the first turn of a fork, the session that it came from.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub forked_from: Option<String>,
 }
 
@@ -82,53 +82,43 @@ pub struct ContextInjected {
 }
 
 /// The engine is up.
+#[skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "serve", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct EngineReady {
     /// The engine's version.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
     /// The model that it uses.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
     /// The engine's own id for the conversation.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub engine_session: Option<String>,
     /// Where its credentials come from, such as a variable's name. Never a secret.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub auth: Option<String>,
 }
 
 /// Tokens and cost. The four token counts are disjoint, and what the engine does not report is `None`.
+#[skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "serve", derive(schemars::JsonSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Usage {
     /// Input that was neither read from the cache nor written to it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub input_tokens: Option<u64>,
     /// Input read from the cache.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub cache_read_tokens: Option<u64>,
     /// Input written to the cache.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub cache_write_tokens: Option<u64>,
     /// Output, reasoning included.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub output_tokens: Option<u64>,
     /// Cost in US dollars.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub cost_usd: Option<f64>,
     /// The model in use. A level, not an increment.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
     /// The conversation's size. A level.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub context_tokens: Option<u64>,
     /// The most that the model can hold. A level.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub context_window: Option<u64>,
 }
 
@@ -158,6 +148,7 @@ impl AddAssign<&Usage> for Usage {
 }
 
 /// The last event of a turn.
+#[skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "serve", derive(schemars::JsonSchema))]
 #[non_exhaustive]
@@ -165,16 +156,12 @@ pub struct TurnEnded {
     /// How it ended.
     pub outcome: Outcome,
     /// Why the model stopped.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stop_reason: Option<StopReason>,
     /// The final answer.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub text: Option<String>,
     /// The structured answer, checked against the turn's schema.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output: Option<serde_json::Value>,
     /// The sum of this turn's `usage` events.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
     /// How many tool calls were denied. A lower bound, since an engine may not show them all.
     #[serde(default)]
@@ -183,7 +170,6 @@ pub struct TurnEnded {
     #[serde(default)]
     pub duration_ms: u64,
     /// Why it failed.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<Error>,
 }
 

@@ -1,6 +1,5 @@
 //! Reading and saving `KINET.md` and `KINET-CONTEXT.md`, for an editor.
 
-use std::fs::File;
 use std::path::PathBuf;
 
 use serde::Serialize;
@@ -41,9 +40,7 @@ impl GuidanceFile {
         text: &str,
         revision: &str,
     ) -> Result<Self, Error> {
-        let cwd = &project.cwd;
-        let lock = File::open(cwd).and_then(|folder| folder.lock().map(|()| folder));
-        let _lock = lock.map_err(|cause| Error::storage("lock", cwd, &cause))?;
+        let _lock = files::lock_folder(&project.cwd)?;
         let (file, before) = Self::with_bytes(project, settings, block)?;
         if file.revision != revision {
             let message = format!("{} has changed on disk. Reload it, then edit again.", file.path.display());
@@ -52,9 +49,8 @@ impl GuidanceFile {
         let form = files::decode_to_edit(&file.path, &before)?.form;
         let bytes = text::decode(text.as_bytes()).map(|text| form.file(&text));
         let bytes = bytes.filter(|bytes| bytes.len() as u64 <= MAX_BYTES);
-        let bytes =
-            bytes.ok_or_else(|| Error::invalid(format!("a guidance file is text of at most {MAX_BYTES} bytes")))?;
-        files::replace(&file.path, &bytes, Readers::Anyone)?;
+        let unfit = || Error::invalid(format!("a guidance file is text of at most {MAX_BYTES} bytes"));
+        files::replace(&file.path, &bytes.ok_or_else(unfit)?, Readers::Anyone)?;
         Self::read(project, settings, block)
     }
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::base::text::{cut_middle, summary};
-use crate::blocks::{Block, Piece, PieceStatus, When, paragraphs};
+use crate::blocks::{Block, Piece, When, paragraphs};
 use crate::event::{AgentEvent, ChangeKind, Event, Outcome, ToolStatus};
 use crate::{Error, ErrorKind};
 
@@ -46,8 +46,7 @@ pub(crate) fn piece(digests: &[TurnDigest], seen: u32, engine: &str) -> Option<P
     let body = paragraphs([INTRODUCTION, &gap, &told]);
     let mut piece = Piece::new(Block::Context, "handoff", "Earlier in this session", &body).when(When::ThisTurn);
     if left_out > 0 {
-        piece.report.status = PieceStatus::Cut;
-        piece.report.reason = Some(format!("{left_out} earlier turns do not fit {BUDGET} characters"));
+        piece.report.mark_cut(piece.report.chars, format!("{left_out} earlier turns do not fit {BUDGET} characters"));
     }
     (!told.is_empty()).then_some(piece)
 }
@@ -119,11 +118,8 @@ impl TurnDigest {
                     }
                     for change in tool.changes.iter().filter(|_| tool.status == ToolStatus::Ok) {
                         let path = change.path.strip_prefix(root).unwrap_or(&change.path).display();
-                        let file =
-                            format!("{path}{}", if change.kind == ChangeKind::Delete { " (deleted)" } else { "" });
-                        if !files.contains(&file) {
-                            files.push(file);
-                        }
+                        let note = if change.kind == ChangeKind::Delete { " (deleted)" } else { "" };
+                        files.extend(Some(format!("{path}{note}")).filter(|file| !files.contains(file)));
                     }
                 }
                 AgentEvent::TurnEnded(end) => {
@@ -148,13 +144,8 @@ impl TurnDigest {
             quoted("The answer:", answer, ANSWER_CHARS),
             ending,
         ]);
-        Self {
-            number,
-            engine: engine.to_owned(),
-            acted,
-            cancelled,
-            text: if refused && !acted { String::new() } else { text },
-        }
+        let text = if refused && !acted { String::new() } else { text };
+        Self { number, engine: engine.to_owned(), acted, cancelled, text }
     }
 }
 

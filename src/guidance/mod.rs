@@ -5,7 +5,6 @@ mod file;
 mod guide;
 pub(crate) mod handoff;
 pub(crate) mod ledger;
-mod memory_budget;
 mod report;
 pub(crate) mod touched;
 

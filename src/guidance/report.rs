@@ -3,19 +3,18 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::discover::{Definition, Doc, Kind, Plugin};
 use super::guide::{Guide, Recipient};
 use crate::Error;
-use crate::base::{off_runtime, text};
+use crate::base::text;
 use crate::blocks::PieceReport;
 use crate::event::{Access, Notice};
 use crate::index::{IndexStatus, IndexTool, Storage};
 use crate::request::Spelling;
-use crate::tool::{Tool, ToolContext, ToolResult, ToolSpec};
+use crate::tool::{BlockingTool, Tool, ToolSpec};
 
 /// What a new conversation would be given, and what else was found. It comes from the same code as the injection.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -68,20 +67,20 @@ impl ContextReport {
     pub(crate) fn of(guide: &Guide, to: &Recipient, spelling: Spelling) -> Result<Self, Error> {
         let (blocks, mut warnings) = guide.preview(to).map_err(|error| spelling.error(error))?;
         warnings.iter_mut().for_each(|warning| warning.message = spelling.text(&warning.message));
-        let (extensions, layout) = (guide.extensions(), &guide.map.layout);
+        let (extensions, map) = (guide.extensions(), &guide.map);
         Ok(Self {
             engine: to.engine.clone(),
             channel: to.channel.clone(),
             cwd: guide.project.cwd.clone(),
             root: guide.project.root.clone(),
             in_repository: guide.project.in_repository,
-            part: layout.part.clone(),
-            other_parts: layout.other_parts.clone(),
-            suggest_root: layout.suggests_root(),
+            part: map.part.clone(),
+            other_parts: map.other_parts.clone(),
+            suggest_root: !map.other_parts.is_empty(),
             pieces: blocks.report(),
             max_instruction_chars: guide.settings.max_instruction_chars(),
             max_memory_chars: guide.settings.max_memory_chars(),
-            docs: guide.map.docs.clone(),
+            docs: map.docs.clone(),
             index: guide.index(Storage::ExistingFolder).map(|index| index.site.status()).unwrap_or_default(),
             skills: extensions.list(Kind::Skill),
             commands: extensions.list(Kind::Command),
@@ -96,28 +95,17 @@ impl ContextReport {
 /// kinet's own tools: the index, this report and memory.
 pub(crate) fn own_tools(guide: &Arc<Guide>, to: Recipient, access: Access) -> Vec<Arc<dyn Tool>> {
     let index = guide.index_for(access).map(|index| Arc::new(IndexTool(index)) as Arc<dyn Tool>);
-    let report: Arc<dyn Tool> = Arc::new(ReportTool { guide: guide.clone(), to });
+    let report = report_tool(guide.clone(), to);
     index.into_iter().chain([report]).chain(crate::memory::tools(&guide.memory, access, !guide.is_ephemeral)).collect()
 }
 
 /// The report, for the agent itself.
-#[derive(Clone)]
-struct ReportTool {
-    guide: Arc<Guide>,
-    to: Recipient,
-}
-
-#[async_trait]
-impl Tool for ReportTool {
-    fn spec(&self) -> ToolSpec {
-        let description = "Says which rule files, docs and skills this project has, which of them you were given, and \
-                           why the others were left out.";
-        ToolSpec::new("context_report", description, json!({ "type": "object", "properties": {} })).read_only()
-    }
-
-    async fn call(&self, _: Value, _: &ToolContext) -> Result<ToolResult, Error> {
-        let Self { guide, to } = self.clone();
-        let report = json!(off_runtime(move || ContextReport::of(&guide, &to, Spelling::Flag)).await?).to_string();
+fn report_tool(guide: Arc<Guide>, to: Recipient) -> Arc<dyn Tool> {
+    let description = "Says which rule files, docs and skills this project has, which of them you were given, and \
+                       why the others were left out.";
+    let spec = ToolSpec::new("context_report", description, json!({ "type": "object", "properties": {} }));
+    Arc::new(BlockingTool(spec.read_only(), move |_| {
+        let report = json!(ContextReport::of(&guide, &to, Spelling::Flag)?).to_string();
         Ok(text::cut_middle(&report, 30_000).unwrap_or(report).into())
-    }
+    }))
 }

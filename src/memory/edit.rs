@@ -3,26 +3,30 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use derive_new::new;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_with::skip_serializing_none;
 
 use super::{Kind, Shelf};
 use crate::Error;
 use crate::event::Change;
 
 /// A change to memory or knowledge, for [`Store::apply`](super::Store::apply). Nothing deletes.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, derive_more::From)]
 #[cfg_attr(feature = "serve", derive(schemars::JsonSchema))]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Edit {
     /// Creates or updates a memory.
+    #[from]
     SaveMemory(MemoryDraft),
     /// Takes a memory out of use, and keeps its text for a restore.
     ForgetMemory(MemoryName),
     /// Brings back a forgotten or replaced version of a memory.
     RestoreMemory(MemoryName),
     /// Creates or updates an item.
+    #[from(ItemDraft)]
     SaveItem(Box<ItemDraft>),
     /// Records that an item still holds.
     ConfirmItem(ItemName),
@@ -31,10 +35,12 @@ pub enum Edit {
     /// Brings back an archived item, or else the version that an item replaced.
     RestoreItem(ItemName),
     /// Changes `AGENTS.md` or `KINET.md` at the project's root.
+    #[from]
     ChangeRules(RuleDraft),
 }
 
 /// A memory to save.
+#[skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "serve", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
@@ -43,10 +49,8 @@ pub struct MemoryDraft {
     /// What to remember.
     pub text: String,
     /// Its name. A memory of this name is updated; without one, a new name is made from the text.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
     /// Its kind. By default the one that it has, or else `fact`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kind: Option<Kind>,
     /// Where it goes.
     #[serde(default)]
@@ -76,6 +80,7 @@ impl MemoryDraft {
 }
 
 /// Which memory.
+#[skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "serve", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
@@ -84,10 +89,8 @@ pub struct MemoryName {
     /// Its name.
     pub name: String,
     /// Where it is. By default the project is tried first.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shelf: Option<Shelf>,
     /// For a restore, which earlier version, from 1. By default the latest.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<usize>,
 }
 
@@ -104,20 +107,14 @@ impl MemoryName {
 }
 
 /// Which item.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, new)]
 #[cfg_attr(feature = "serve", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ItemName {
     /// Its slug.
+    #[new(into)]
     pub slug: String,
-}
-
-impl ItemName {
-    /// The item with this slug.
-    pub fn new(slug: impl Into<String>) -> Self {
-        Self { slug: slug.into() }
-    }
 }
 
 /// An item to save. What is left out stays as it is; a new item needs a title, a summary and an artifact.
@@ -178,46 +175,25 @@ impl ItemDraft {
 }
 
 /// A change to a rule file.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, new)]
 #[cfg_attr(feature = "serve", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct RuleDraft {
     /// `AGENTS.md` or `KINET.md`.
+    #[new(into)]
     pub file: String,
     /// The new text.
+    #[new(into)]
     pub text: String,
     /// The text that it replaces, which must occur once. Without it, the new text goes at the end.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[new(default)]
     pub replaces: Option<String>,
 }
 
-impl RuleDraft {
-    /// Adds `text` at the end of `file`.
-    pub fn new(file: impl Into<String>, text: impl Into<String>) -> Self {
-        Self { file: file.into(), text: text.into(), replaces: None }
-    }
-}
-
-impl From<MemoryDraft> for Edit {
-    fn from(draft: MemoryDraft) -> Self {
-        Self::SaveMemory(draft)
-    }
-}
-
-impl From<ItemDraft> for Edit {
-    fn from(draft: ItemDraft) -> Self {
-        Self::SaveItem(Box::new(draft))
-    }
-}
-
-impl From<RuleDraft> for Edit {
-    fn from(draft: RuleDraft) -> Self {
-        Self::ChangeRules(draft)
-    }
-}
-
 /// What the gate did. With no `changes`, things were already as asked.
+#[skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
 #[cfg_attr(feature = "serve", derive(schemars::JsonSchema))]
 #[non_exhaustive]
@@ -227,12 +203,10 @@ pub struct Receipt {
     /// The memory's name, the item's slug or the rule file's name.
     pub name: String,
     /// If the change waits for the user, the id of its proposal.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub proposal: Option<String>,
     /// The files that changed, or that would.
     pub changes: Vec<Change>,
     /// Where the version that it replaced is kept.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub replaced: Option<PathBuf>,
     /// What the user should know.
     pub warnings: Vec<String>,

@@ -16,10 +16,8 @@ mod edit;
 mod items;
 mod places;
 mod plan;
-mod proposal;
 mod recall;
 mod rule_files;
-mod secrets;
 mod shelf;
 mod store;
 mod tools;
@@ -30,10 +28,9 @@ pub use self::edit::{
 };
 pub use self::items::{Finding, FindingKind, Item};
 pub(crate) use self::places::{Places, project_name};
-pub use self::proposal::Proposal;
 pub use self::recall::Hit;
 #[cfg(any(test, fuzzing))]
-pub(crate) use self::shelf::properties;
+pub(crate) use self::shelf::check_properties;
 pub use self::shelf::{Kind, Memory, Shelf};
-pub use self::store::Store;
+pub use self::store::{Proposal, Store};
 pub(crate) use self::tools::tools;

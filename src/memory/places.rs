@@ -1,5 +1,6 @@
 //! Where memory and its earlier versions live, and the settings that apply to it.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
@@ -138,10 +139,7 @@ impl Versions {
         Ok(self.0.join(self.numbers().last().map_or(1, |last| last + 1).to_string()))
     }
 
-    fn numbers(&self) -> Vec<u64> {
-        let mut numbers: Vec<u64> =
-            names_in(&self.0).filter_map(|name| name.parse::<u32>().ok().map(u64::from)).collect();
-        numbers.sort_unstable();
-        numbers
+    fn numbers(&self) -> BTreeSet<u64> {
+        names_in(&self.0).filter_map(|name| name.parse::<u32>().ok().map(u64::from)).collect()
     }
 }

@@ -1,8 +1,7 @@
 //! Changing `AGENTS.md` or `KINET.md`, once the user has agreed.
 
 use super::places::{Versions, read_if_present};
-use super::plan::{Action, Folder, Plan, difference};
-use super::secrets::refuse_secrets;
+use super::plan::{Action, Plan, Planned, difference, refuse_secrets};
 use super::{Places, RuleDraft};
 use crate::Error;
 use crate::base::files::{self, Readers};
@@ -10,7 +9,7 @@ use crate::base::text::Decoded;
 
 const FILES: [&str; 2] = ["AGENTS.md", "KINET.md"];
 
-pub(super) fn plan<'a>(places: &'a Places, draft: &RuleDraft) -> Result<Plan<'a>, Error> {
+pub(super) fn plan<'a>(places: &'a Places, draft: &RuleDraft) -> Planned<'a> {
     let (name, new) = (draft.file.clone(), draft.text.trim());
     if !FILES.contains(&name.as_str()) {
         return Err(Error::invalid(format!("{name:?} cannot be changed this way. Choose AGENTS.md or KINET.md.")));
@@ -36,7 +35,8 @@ pub(super) fn plan<'a>(places: &'a Places, draft: &RuleDraft) -> Result<Plan<'a>
         subject: "the rule file",
         name: name.clone(),
         is_automatic: false,
-        folder: Folder::Shared(places.root.clone()),
+        folder: places.root.clone(),
+        readers: Readers::Anyone,
         changes: difference(&path, before.as_deref(), after.as_deref()).into_iter().collect(),
         warnings: Vec::new(),
         commit: Box::new(move || {

@@ -1,20 +1,25 @@
-//! The way in to memory and knowledge, and who may change what.
+//! The way in to memory and knowledge: who may change what, and the changes that wait for the user.
 
-use std::fmt;
-use std::path::Path;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::plan::{Plan, commit};
-use super::proposal::{self, StoredProposal};
-use super::{
-    Edit, Finding, Hit, Item, Listing, Memory, MemoryName, Places, Proposal, Receipt, items, recall, rule_files, shelf,
-};
+use serde::{Deserialize, Serialize};
+
+use super::places::{names_in, read_if_present};
+use super::plan::{Plan, Planned, commit};
+use super::{Edit, Finding, Hit, Item, Listing, Memory, MemoryName, Places, Receipt, items, recall, rule_files, shelf};
 use crate::Error;
 use crate::base::error::Logged;
-use crate::event::Access;
+use crate::base::files::{self, Readers};
+use crate::base::text::{fingerprint, head};
+use crate::event::{Access, Change, unix_millis};
+
+const PROPOSAL_VERSION: u32 = 1;
 
 /// One project's view of memory and knowledge. Every call reads the files afresh, and blocks.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Store {{ root: {:?}, author: {author:?} }}", places.root)]
 pub struct Store {
     pub(super) places: Arc<Places>,
     author: Author,
@@ -101,7 +106,7 @@ impl Store {
         let plan = plan_edit(&self.places, &edit)?;
         self.places.opened_in.remember().or_log("note which project a memory is in");
         if self.author == Author::User || (self.author == Author::Agent && plan.is_automatic) {
-            return commit(&plan.folder, || plan_edit(&self.places, &edit));
+            return commit(&plan.folder, plan.readers, || plan_edit(&self.places, &edit));
         }
         let mut receipt = plan.receipt();
         if !plan.changes.is_empty() {
@@ -148,7 +153,7 @@ impl Store {
     }
 
     pub(crate) fn proposal_count(&self) -> usize {
-        proposal::ids(&self.places).count()
+        proposal_ids(&self.places).count()
     }
 
     pub(super) fn only_proposes(&self) -> bool {
@@ -156,13 +161,7 @@ impl Store {
     }
 }
 
-impl fmt::Debug for Store {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Store").field("root", &self.places.root).field("author", &self.author).finish()
-    }
-}
-
-fn plan_edit<'a>(places: &'a Places, edit: &Edit) -> Result<Plan<'a>, Error> {
+fn plan_edit<'a>(places: &'a Places, edit: &Edit) -> Planned<'a> {
     match edit {
         Edit::SaveMemory(draft) => shelf::plan_save(places, draft),
         Edit::ForgetMemory(name) => shelf::plan_forget(places, name),
@@ -173,4 +172,113 @@ fn plan_edit<'a>(places: &'a Places, edit: &Edit) -> Result<Plan<'a>, Error> {
         Edit::RestoreItem(item) => items::plan_restore(places, &item.slug),
         Edit::ChangeRules(draft) => rule_files::plan(places, draft),
     }
+}
+
+/// A change that an agent asked for, and that waits for the user.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "serve", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Proposal {
+    /// The id that accepts or rejects it.
+    pub id: String,
+    /// What it asks, in a few words.
+    pub title: String,
+    /// When it was made, in Unix milliseconds.
+    pub created: u64,
+    /// The root of the project in which it was made.
+    pub root: PathBuf,
+    /// The change itself.
+    pub edit: Edit,
+    /// What accepting it would do to the files as they now stand.
+    pub changes: Vec<Change>,
+    /// Why it can no longer be accepted, if it cannot.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub problem: Option<String>,
+}
+
+/// A proposal as its JSON file holds it.
+#[derive(Serialize, Deserialize)]
+struct StoredProposal {
+    version: u32,
+    #[serde(skip)]
+    id: String,
+    title: String,
+    created: u64,
+    root: PathBuf,
+    edit: Edit,
+}
+
+impl StoredProposal {
+    /// The id comes from the content, so that asking twice makes one proposal.
+    fn new(places: &Places, edit: Edit, plan: &Plan<'_>) -> Self {
+        let id = head(&fingerprint(serde_json::json!([places.root, edit]).to_string()), 8).to_owned();
+        Self {
+            version: PROPOSAL_VERSION,
+            id,
+            title: plan.title(),
+            created: unix_millis(),
+            root: places.root.clone(),
+            edit,
+        }
+    }
+
+    fn save(self, places: &Places) -> Result<String, Error> {
+        files::create_private_dir(&proposal_folder(places))?;
+        files::replace(&proposal_path(places, &self.id)?, &items::json_bytes(&self), Readers::Owner).map(|()| self.id)
+    }
+
+    fn load(places: &Places, id: &str) -> Result<Self, Error> {
+        let path = proposal_path(places, id)?;
+        let bytes = read_if_present(&path)?.ok_or_else(|| no_such_proposal(id))?;
+        let stored = serde_json::from_slice(&bytes).ok().filter(|stored: &Self| stored.version == PROPOSAL_VERSION);
+        stored.map(|stored| Self { id: id.to_owned(), ..stored }).ok_or_else(|| {
+            Error::invalid(format!("the proposal {id} is damaged or from a later kinet. Reject it, or upgrade."))
+        })
+    }
+
+    fn all(places: &Places) -> Vec<Result<Self, Error>> {
+        let mut all: Vec<_> = proposal_ids(places).map(|id| Self::load(places, &id)).collect();
+        all.sort_by_key(|stored| stored.as_ref().ok().map(|stored| (stored.created, stored.id.clone())));
+        all
+    }
+
+    fn remove(places: &Places, id: &str) -> Result<(), Error> {
+        let path = proposal_path(places, id)?;
+        fs::remove_file(&path).map_err(|cause| match cause.kind() {
+            std::io::ErrorKind::NotFound => no_such_proposal(id),
+            _ => Error::storage("remove", &path, &cause),
+        })
+    }
+
+    /// `here`, moved to the project in which the proposal was made.
+    fn places(&self, here: &Places) -> Places {
+        let was_renamed = self.root == here.opened_in.filed_as && !self.root.exists();
+        Places { root: if was_renamed { here.root.clone() } else { self.root.clone() }, ..here.clone() }
+    }
+
+    fn describe(&self, plan: Planned<'_>) -> Proposal {
+        let (title, changes, problem) = match plan {
+            Ok(plan) => (plan.title(), plan.changes, None),
+            Err(error) => (self.title.clone(), Vec::new(), Some(error.message)),
+        };
+        let (id, root, edit) = (self.id.clone(), self.root.clone(), self.edit.clone());
+        Proposal { id, title, created: self.created, root, edit, changes, problem }
+    }
+}
+
+fn proposal_folder(places: &Places) -> PathBuf {
+    places.home.join("proposals")
+}
+
+fn proposal_ids(places: &Places) -> impl Iterator<Item = String> {
+    names_in(&proposal_folder(places)).filter_map(|name| Some(name.strip_suffix(".json")?.to_owned()))
+}
+
+fn proposal_path(places: &Places, id: &str) -> Result<PathBuf, Error> {
+    let is_id = !id.is_empty() && id.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    is_id.then(|| proposal_folder(places).join(format!("{id}.json"))).ok_or_else(|| no_such_proposal(id))
+}
+
+fn no_such_proposal(id: &str) -> Error {
+    Error::invalid(format!("no proposal {id:?} is waiting. `kinet memory review --list` shows those that are."))
 }

@@ -2,50 +2,31 @@
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{Edit, ItemDraft, Kind, MemoryDraft, MemoryName, Reference, RuleDraft, Shelf, Store};
 use crate::Error;
-use crate::base::off_runtime;
 use crate::base::text::{cut_middle, head};
 use crate::blocks::paragraphs;
 use crate::event::{Access, ToolKind};
-use crate::tool::{Tool, ToolContext, ToolResult, ToolSpec};
+use crate::tool::{BlockingTool, Tool, ToolResult, ToolSpec};
 
 const MAX_RESULT_CHARS: usize = 30_000;
 
 type Run = fn(&Store, Value) -> Result<ToolResult, Error>;
 
-struct MemoryTool {
-    spec: ToolSpec,
-    run: Run,
-    store: Store,
-}
-
 /// The tools for an agent with `access`. Without `stores`, those that write refuse. They are still offered, since a
 /// Codex thread can be forked only with the same tools.
 pub(crate) fn tools(store: &Store, access: Access, stores: bool) -> Vec<Arc<dyn Tool>> {
     let store = store.for_agent(access);
+    let refuse: Run = |_, _| Err(Error::invalid("this session stores nothing"));
     let writing = writing_tools().into_iter().map(|(spec, run)| (spec, if stores { run } else { refuse }));
     // A proposal changes nothing that read-only access protects.
     let writing = writing.map(|(spec, run)| (if store.only_proposes() { spec.read_only() } else { spec }, run));
-    let tools = reading_tools().into_iter().chain(writing);
-    tools.map(|(spec, run)| Arc::new(MemoryTool { spec, run, store: store.clone() }) as _).collect()
-}
-
-#[async_trait]
-impl Tool for MemoryTool {
-    fn spec(&self) -> ToolSpec {
-        self.spec.clone()
-    }
-
-    async fn call(&self, input: Value, _: &ToolContext) -> Result<ToolResult, Error> {
-        let (run, store) = (self.run, self.store.clone());
-        off_runtime(move || run(&store, input)).await
-    }
+    let tools = reading_tools().into_iter().chain(writing).zip(std::iter::repeat(store.clone()));
+    tools.map(|((spec, run), store)| Arc::new(BlockingTool(spec, move |input| run(&store, input))) as _).collect()
 }
 
 fn spec(name: &str, description: &str, required: &[&str], properties: Value) -> ToolSpec {
@@ -118,10 +99,6 @@ fn parse<T: DeserializeOwned>(mut input: Value) -> Result<T, Error> {
     }
     serde_json::from_value(input)
         .map_err(|cause| Error::invalid(format!("these arguments cannot be used: {cause}")).caused_by(cause))
-}
-
-fn refuse(_: &Store, _: Value) -> Result<ToolResult, Error> {
-    Err(Error::invalid("this session stores nothing"))
 }
 
 fn bounded(text: String) -> ToolResult {

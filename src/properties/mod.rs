@@ -1,12 +1,12 @@
 //! What must hold of each parser, whatever its input. The seeded tests and the fuzzer run the same checks.
 
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 use crate::engine::{claude, codex};
 use crate::event::{Event, check_grammar};
 use crate::process::{Line, LineSplitter, Utf8Stream};
-use crate::session::properties::as_turn;
+use crate::session::as_turn;
 use crate::{AgentEvent, guidance, memory};
 
 type Reports = Vec<(Option<String>, AgentEvent)>;
@@ -19,11 +19,11 @@ pub fn fuzz_target(name: &str) -> fn(&[u8]) {
         "codex" => |output| translator(codex::properties::translate, output),
         "plain" => plain_text,
         #[cfg(feature = "direct")]
-        "anthropic" => crate::engine::direct::properties::check_messages,
+        "anthropic" => crate::engine::direct::properties::CHECK_MESSAGES,
         #[cfg(feature = "direct")]
-        "openai" => crate::engine::direct::properties::check_chat_completions,
-        "rules" => guidance::discover::properties::check,
-        "memory" => memory::properties::check,
+        "openai" => crate::engine::direct::properties::CHECK_CHAT_COMPLETIONS,
+        "rules" => guidance::discover::check_properties,
+        "memory" => memory::check_properties,
         _ => panic!("there is no parser {name:?}"),
     }
 }

@@ -90,8 +90,13 @@ fn with_noise(output: &str) -> String {
     output.replace('\n', "\r\nWelcome!\n\n{\"type\":\"new\",\"method\":\"new\"}\n")
 }
 
+/// The same cases on every run, and no file of failures.
+pub(crate) fn seeded() -> ProptestConfig {
+    ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() }
+}
+
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(seeded())]
 
     #[test]
     fn any_bytes_split_into_the_same_lines(input in utf8_with_strays()) {

@@ -1,7 +1,6 @@
 //! The caller's side of a session.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
@@ -10,6 +9,7 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::handle::{SessionHandle, Steering};
+use super::recorder::Outlet;
 use super::schema;
 use super::services::Services;
 use super::state::SessionState;
@@ -25,6 +25,8 @@ use crate::request::{Op, Prompt, SessionSpec, check_size};
 use crate::store::{EngineRecord, OpenSession};
 
 /// A conversation, on one engine after another. Dropping it cancels its turns and ends its processes.
+#[derive(derive_more::Debug)]
+#[debug("Session {{ id: {id:?}, cwd: {:?}, .. }}", self.cwd())]
 pub struct Session {
     id: String,
     services: Arc<Services>,
@@ -32,8 +34,7 @@ pub struct Session {
     next: Mutex<NextTurn>,
     jobs: mpsc::UnboundedSender<Job>,
     task: JoinHandle<()>,
-    closing: CancellationToken,
-    _close_on_drop: DropGuard,
+    closing: DropGuard,
 }
 
 /// What will hold once the jobs that are queued are done.
@@ -73,11 +74,10 @@ impl Session {
             id: record.id.clone(),
             next: Mutex::new(NextTurn { engine: record.engine.clone(), models, spec: spec.clone() }),
             handle: task.handle.clone(),
-            _close_on_drop: closing.clone().drop_guard(),
             task: tokio::spawn(task.run(queue, closing.clone())),
             services,
             jobs,
-            closing,
+            closing: closing.drop_guard(),
         })
     }
 
@@ -181,8 +181,8 @@ impl Session {
             next.select(prompt.engine.as_ref(), prompt.model.as_ref());
         }
         (prompt.engine, prompt.model) = (Some(next.engine.clone()), next.models.get(&next.engine).cloned());
-        let cancel = self.closing.child_token();
-        let ((outlet, turn), controls) = (Turn::new(cancel.clone()), self.handle.enqueue(cancel.clone()));
+        let cancel = self.closing.token().child_token();
+        let ((outlet, turn), controls) = (Outlet::new(cancel.clone()), self.handle.enqueue(cancel.clone()));
         let _ = self.jobs.send(Job::Turn(Box::new(TurnJob { prompt, refusal, cancel, controls, outlet })));
         turn
     }
@@ -190,7 +190,7 @@ impl Session {
     /// Adds a notice of the caller's own to the session's log. During a turn it comes in that turn's stream, and the
     /// stream given here is empty.
     pub fn notify(&self, notice: Notice) -> Turn {
-        let (outlet, stream) = Turn::new(CancellationToken::new());
+        let (outlet, stream) = Outlet::new(CancellationToken::new());
         if let Some(notice) = self.handle.add_to_turn(notice) {
             let _ = self.jobs.send(Job::Notice(notice, outlet));
         }
@@ -204,7 +204,7 @@ impl Session {
 
     /// Cancels any turn that has not ended, and waits until the engine's processes are gone.
     pub async fn close(self) {
-        self.closing.cancel();
+        self.closing.token().cancel();
         self.task.await.or_log("close a session");
     }
 
@@ -225,11 +225,5 @@ impl NextTurn {
     fn select(&mut self, engine: Option<&String>, model: Option<&String>) {
         self.engine = engine.unwrap_or(&self.engine).clone();
         self.models.extend(model.map(|model| (self.engine.clone(), model.clone())));
-    }
-}
-
-impl fmt::Debug for Session {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Session").field("id", &self.id).field("cwd", &self.cwd()).finish_non_exhaustive()
     }
 }

@@ -1,11 +1,24 @@
-//! Turns whatever an engine reports into events that keep the grammar.
+//! Turns whatever an engine reports into events that keep the grammar, and bounds what a tool call puts in them.
+//!
+//! The model gets what its engine gives it, whatever is cut here. Keys are redacted before a cut, since half of one
+//! would no longer be recognised.
 
 use std::collections::{HashMap, HashSet};
 
-use super::caps;
+use serde_json::Value;
+
 use super::recorder::Recorder;
+use crate::base::redact::Redactor;
+use crate::base::text;
 use crate::engine::kit::{OpenText, OpenTexts, Voice};
-use crate::event::{AgentEvent, ApprovalRequested, Text, ToolCompleted, ToolKind, ToolStarted, ToolStatus, Usage};
+use crate::event::{
+    AgentEvent, ApprovalRequested, Change, Text, ToolCompleted, ToolKind, ToolStarted, ToolStatus, Usage,
+};
+
+const OUTPUT_CHARS: usize = 32_000;
+const DIFF_CHARS: usize = 64_000;
+const INPUT_STRING_CHARS: usize = 64_000;
+const LIVE_OUTPUT_BYTES: usize = 1 << 20;
 
 /// The open items of one turn, by the engine's ids. Events carry ids of our own, unique in the session.
 #[derive(Default)]
@@ -90,7 +103,7 @@ impl Grammar {
         tool.command.clone_from(&request.command);
         request.tool_id = self.start_tool(out, agent.clone(), tool);
         request.id = new_id(&mut self.issued_ids, out, "ask");
-        request.changes.iter_mut().for_each(|change| caps::change(change, &out.redactor));
+        request.changes.iter_mut().for_each(|change| cap_change(change, &out.redactor));
         agent
     }
 
@@ -180,7 +193,7 @@ impl Grammar {
         let id = new_id(&mut self.issued_ids, out, "tool");
         let engine_id = std::mem::replace(&mut tool.id, id.clone());
         self.tool_ids.insert(engine_id.clone(), id.clone());
-        caps::input(&mut tool.input, &out.redactor);
+        cap_input(&mut tool.input, &out.redactor);
         out.record(agent.clone(), tool);
         let stream = Stream { agent, held: String::new() };
         self.tools.push(OpenTool { engine_id, id: id.clone(), stream, was_denied: false, streamed_bytes: 0 });
@@ -190,7 +203,7 @@ impl Grammar {
     fn tool_output(&mut self, out: &mut Recorder, mut output: Text) {
         let Some(tool) = self.tools.iter_mut().find(|tool| tool.engine_id == output.id) else { return };
         out.redactor.delta(&mut tool.stream.held, &mut output.text);
-        caps::live_output(&mut output.text, &mut tool.streamed_bytes);
+        cap_live_output(&mut output.text, &mut tool.streamed_bytes);
         if !output.text.is_empty() {
             out.record(tool.stream.agent.clone(), AgentEvent::ToolOutput(Text::new(&tool.id, output.text)));
         }
@@ -199,7 +212,7 @@ impl Grammar {
     fn complete_tool(&mut self, out: &mut Recorder, mut end: ToolCompleted) {
         let Some(index) = self.tools.iter().position(|tool| tool.engine_id == end.id) else { return };
         let mut tool = self.tools.remove(index);
-        caps::live_output(&mut tool.stream.held, &mut tool.streamed_bytes);
+        cap_live_output(&mut tool.stream.held, &mut tool.streamed_bytes);
         if !tool.stream.held.is_empty() {
             out.record(tool.stream.agent.clone(), AgentEvent::ToolOutput(Text::new(&tool.id, tool.stream.held)));
         }
@@ -208,7 +221,8 @@ impl Grammar {
         }
         self.denied += u32::from(end.status == ToolStatus::Denied);
         end.id = tool.id;
-        caps::result(&mut end, &out.redactor);
+        end.truncated |= end.output.as_mut().is_some_and(|output| cut_middle(output, OUTPUT_CHARS, &out.redactor));
+        end.changes.iter_mut().for_each(|change| cap_change(change, &out.redactor));
         out.record(tool.stream.agent, end);
     }
 }
@@ -221,7 +235,7 @@ fn new_id(issued: &mut u32, out: &Recorder, kind: &str) -> String {
 fn show(out: &mut Recorder, text: &mut ShownText, more: impl IntoIterator<Item = String>) {
     let mut more = more.into_iter().filter(|more| !more.is_empty()).inspect(|more| text.so_far.push_str(more));
     if let Some(first) = more.next() {
-        out.record_deltas(text.extra.agent.clone(), text.voice.delta(Text::new(&text.id, first)), more);
+        out.record_run(text.extra.agent.clone(), text.voice.delta(Text::new(&text.id, first)), more);
     }
 }
 
@@ -229,4 +243,60 @@ fn retract(out: &mut Recorder, text: ShownText) {
     if !text.so_far.is_empty() {
         out.record(text.extra.agent.clone(), text.retracted());
     }
+}
+
+fn cap_change(change: &mut Change, redactor: &Redactor) {
+    let Some(diff) = change.diff.as_mut().filter(|diff| diff.len() > DIFF_CHARS) else { return };
+    redactor.text(diff);
+    let kept = text::head(diff, DIFF_CHARS);
+    if kept.len() < diff.len() {
+        diff.truncate(kept.rfind('\n').map_or(kept.len(), |end| end + 1));
+        change.truncated = true;
+    }
+}
+
+fn cap_input(value: &mut Value, redactor: &Redactor) {
+    match value {
+        Value::String(text) => drop(cut_middle(text, INPUT_STRING_CHARS, redactor)),
+        Value::Array(items) => items.iter_mut().for_each(|item| cap_input(item, redactor)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| cap_input(field, redactor)),
+        _ => {}
+    }
+}
+
+/// Lets a call's first mebibyte of live output through, and says where it stops.
+fn cap_live_output(output: &mut String, streamed_bytes: &mut usize) {
+    let before = *streamed_bytes;
+    *streamed_bytes = before.saturating_add(output.len());
+    if before > LIVE_OUTPUT_BYTES {
+        output.clear();
+    } else if *streamed_bytes > LIVE_OUTPUT_BYTES {
+        let end = (0..=LIVE_OUTPUT_BYTES - before).rfind(|end| output.is_char_boundary(*end));
+        output.truncate(end.unwrap_or(0));
+        output.push_str("\n[… live output cut by kinet …]\n");
+    }
+}
+
+fn cut_middle(text: &mut String, chars: usize, redactor: &Redactor) -> bool {
+    if text.len() <= chars {
+        return false;
+    }
+    redactor.text(text);
+    text::cut_middle(text, chars).map(|cut| *text = cut).is_some()
+}
+
+/// The turn that a reader gets from these reports, for the property tests and the fuzzer.
+#[cfg(any(test, fuzzing))]
+pub(crate) fn as_turn(reports: Vec<(Option<String>, AgentEvent)>) -> Vec<crate::Event> {
+    use crate::event::{SCHEMA_VERSION, TurnEnded, TurnStarted};
+    let log = crate::store::EventLog::anonymous().expect("a temporary file");
+    let (mut recorder, mut grammar) =
+        (Recorder::new("session".to_owned(), log, Default::default()), Grammar::default());
+    recorder.record(None, TurnStarted { schema: SCHEMA_VERSION, ..TurnStarted::default() });
+    for (agent, event) in reports {
+        grammar.take(&mut recorder, agent, event);
+    }
+    grammar.close_all(&mut recorder);
+    recorder.record(None, TurnEnded { text: grammar.last_text, usage: grammar.usage, ..TurnEnded::default() });
+    std::iter::from_fn(|| recorder.undelivered.take_first()).collect()
 }

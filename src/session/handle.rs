@@ -158,9 +158,7 @@ impl SessionHandle {
 
 impl State {
     fn send(&self, control: Control) -> Result<(), Control> {
-        match self.turns.front() {
-            Some(turn) => turn.sender.send(control).map_err(|unsent| unsent.0),
-            None => Err(control),
-        }
+        let Some(turn) = self.turns.front() else { return Err(control) };
+        turn.sender.send(control).map_err(|unsent| unsent.0)
     }
 }

@@ -25,15 +25,11 @@ impl Limits {
 
     /// The error for a turn that has spent its tokens or its money.
     pub(super) fn spent(&self, usage: &Usage) -> Option<Error> {
-        match (self.tokens, self.cost.zip(usage.cost_usd)) {
-            (Some(limit), _) if usage.total_tokens() >= limit => {
-                Some(reached(&format!("{limit} tokens, with {}", usage.total_tokens()), "`.max_tokens()`"))
-            }
-            (_, Some((limit, cost))) if cost >= limit => {
-                Some(reached(&format!("${limit}, with ${cost:.4}"), "`.max_cost()`"))
-            }
-            _ => None,
+        if let Some(limit) = self.tokens.filter(|limit| usage.total_tokens() >= *limit) {
+            return Some(reached(&format!("{limit} tokens, with {}", usage.total_tokens()), "`.max_tokens()`"));
         }
+        let (limit, cost) = self.cost.zip(usage.cost_usd).filter(|(limit, cost)| cost >= limit)?;
+        Some(reached(&format!("${limit}, with ${cost:.4}"), "`.max_cost()`"))
     }
 
     pub(super) fn out_of_steps(&self) -> Error {
@@ -42,18 +38,14 @@ impl Limits {
 
     pub(super) fn out_of_time(&self) -> Error {
         let seconds = self.time.unwrap_or_default().as_secs_f64();
-        Error::new(
-            ErrorKind::Timeout,
-            format!("the turn took over {seconds} s. Raise `.timeout()`, or continue the session."),
-        )
+        let message = format!("the turn took over {seconds} s. Raise `.timeout()`, or continue the session.");
+        Error::new(ErrorKind::Timeout, message)
     }
 
     pub(super) fn went_silent(&self) -> Error {
         let seconds = self.silence.as_secs_f64();
-        Error::new(
-            ErrorKind::Timeout,
-            format!("the engine was silent for {seconds} s. Try again, or raise `.idle_timeout()`."),
-        )
+        let message = format!("the engine was silent for {seconds} s. Try again, or raise `.idle_timeout()`.");
+        Error::new(ErrorKind::Timeout, message)
     }
 }
 

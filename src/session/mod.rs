@@ -1,18 +1,13 @@
 //! An open session: one task that takes the caller's [`Op`](crate::request::Op)s and runs turns one by one.
 
-mod batch;
 mod caller;
-mod caps;
 mod grammar;
 mod handle;
 mod learn;
 mod limits;
 mod link;
 mod policy;
-#[cfg(any(test, fuzzing))]
-pub(crate) mod properties;
 mod recorder;
-mod recover;
 mod schema;
 mod services;
 mod state;
@@ -22,6 +17,8 @@ mod task;
 mod turn;
 
 pub use caller::{Applied, Session};
+#[cfg(any(test, fuzzing))]
+pub(crate) use grammar::as_turn;
 pub use handle::{SessionHandle, Steering};
 pub(crate) use schema::check as check_schema;
 pub(crate) use services::{Hosting, Services};

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
 
-use super::batch::{self, Batch};
+use super::stream::{Batch, Turn, advance};
 use crate::Error;
 use crate::base::redact::Redactor;
 use crate::event::{AgentEvent, Event, Outcome, TurnEnded, unix_millis};
@@ -55,18 +56,13 @@ impl Recorder {
     }
 
     /// Records the delta `first`, and then one like it for each of `more`. They are redacted already.
-    pub(super) fn record_deltas(
-        &mut self,
-        agent: Option<String>,
-        first: AgentEvent,
-        more: impl Iterator<Item = String>,
-    ) {
+    pub(super) fn record_run(&mut self, agent: Option<String>, first: AgentEvent, more: impl Iterator<Item = String>) {
         let first = self.event(Some(self.last_seq + 1), agent, first);
         self.log.append(&first);
         let (mut texts, mut ends, mut latest) = (String::new(), Vec::new(), None);
         for text in more {
             let event = latest.get_or_insert_with(|| first.clone());
-            batch::advance(event, &text);
+            advance(event, &text);
             self.log.append(event);
             texts.push_str(&text);
             ends.push(texts.len());
@@ -104,7 +100,7 @@ impl Recorder {
     }
 }
 
-/// The sending end of a [`Turn`](crate::Turn).
+/// The sending end of a [`Turn`].
 #[derive(Debug)]
 pub(super) struct Outlet {
     pub batches: mpsc::Sender<Batch>,
@@ -113,9 +109,9 @@ pub(super) struct Outlet {
 }
 
 impl Outlet {
-    pub(super) fn new() -> (Self, mpsc::Receiver<Batch>) {
+    pub(super) fn new(cancel: CancellationToken) -> (Self, Turn) {
         let (batches, receiver) = mpsc::channel(BATCHES + 1);
-        (Self { last: batches.clone().try_reserve_owned().ok(), batches }, receiver)
+        (Self { last: batches.clone().try_reserve_owned().ok(), batches }, Turn::new(receiver, cancel))
     }
 
     /// Delivers what is recorded if the reader has room for it.

@@ -7,16 +7,12 @@ use crate::{Error, ErrorKind};
 /// The answer that fits `schema`: the engine's structured one, or else its final text read as JSON.
 pub(super) fn validated(schema: &Value, output: Option<Value>, text: Option<&str>) -> Result<Value, Error> {
     let mismatch = |problem: String| {
-        Error::new(
-            ErrorKind::OutputSchema,
-            format!("{problem}. Try again, or say in the prompt what each field holds."),
-        )
+        let message = format!("{problem}. Try again, or say in the prompt what each field holds.");
+        Error::new(ErrorKind::OutputSchema, message)
     };
-    let output = match output {
-        Some(output) => output,
-        None => serde_json::from_str(without_fence(text.unwrap_or_default()))
-            .map_err(|cause| mismatch(format!("the answer is not JSON ({cause})")))?,
-    };
+    let parse = || serde_json::from_str(without_fence(text.unwrap_or_default()));
+    let output =
+        output.map_or_else(parse, Ok).map_err(|cause| mismatch(format!("the answer is not JSON ({cause})")))?;
     match first_violation(schema, &output)? {
         Some(violation) => Err(mismatch(format!("the answer does not fit the schema: {violation}"))),
         None => Ok(output),

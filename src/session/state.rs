@@ -1,14 +1,14 @@
-//! What a session's task changes as it goes.
+//! What a session's task changes as it goes, and taking that up from the store.
 
 use std::sync::Arc;
 
 use super::recorder::Recorder;
-use super::recover::recover;
 use super::services::Services;
-use crate::Error;
-use crate::event::Notice;
+use crate::event::{AgentEvent, ApprovalResolved, DecidedBy, Decision, Event, Notice, Outcome, Text};
+use crate::event::{ToolCompleted, ToolStatus, TurnEnded};
 use crate::request::SessionSpec;
 use crate::store::{OpenSession, SessionFiles, SessionRecord};
+use crate::{Error, ErrorKind};
 
 pub(super) struct SessionState {
     pub services: Arc<Services>,
@@ -44,4 +44,76 @@ impl SessionState {
             self.recorder.record(None, notice);
         }
     }
+}
+
+/// Goes on from the log's last number, and closes a turn that has no end as `interrupted`. It reads only that turn.
+fn recover(recorder: &mut Recorder) -> Result<(), Error> {
+    let log = recorder.log.reader();
+    let (mut last_seq, mut last_turn, mut broken) = (None, 0, Vec::new());
+    for event in log.backwards() {
+        let event = event?;
+        last_seq = last_seq.or(event.seq);
+        let Some(turn) = event.turn else { continue };
+        last_turn = last_turn.max(turn);
+        if turn < last_turn || matches!(event.body, AgentEvent::TurnEnded(_)) {
+            break;
+        }
+        broken.push(event);
+    }
+    recorder.go_on_from(last_seq.unwrap_or(0), last_turn, !broken.is_empty());
+    if !broken.is_empty() {
+        broken.reverse();
+        close_interrupted(recorder, broken);
+        recorder.take_undelivered();
+    }
+    recorder.flush()
+}
+
+/// Closes a turn that died with kinet.
+fn close_interrupted(recorder: &mut Recorder, events: Vec<Event>) {
+    let message = "kinet stopped during this turn. Continue the session to go on from here.";
+    let mut end = TurnEnded {
+        outcome: Outcome::Failed,
+        error: Some(Error::new(ErrorKind::Interrupted, message)),
+        duration_ms: events.first().zip(events.last()).map_or(0, |(first, last)| last.time.saturating_sub(first.time)),
+        ..TurnEnded::default()
+    };
+    // Each open item's id and agent, and the event that closes it.
+    let mut open: Vec<(String, Option<String>, AgentEvent)> = Vec::new();
+    for Event { body, agent, .. } in events {
+        let is_reasoning = matches!(body, AgentEvent::ReasoningDelta(_));
+        let mut closed = |id: &str| open.retain(|(open_id, ..)| open_id != id);
+        match body {
+            AgentEvent::TextDelta(delta) | AgentEvent::ReasoningDelta(delta) => {
+                match open.iter_mut().rfind(|(id, ..)| *id == delta.id) {
+                    Some((.., AgentEvent::TextCompleted(whole) | AgentEvent::ReasoningCompleted(whole))) => {
+                        whole.text += &delta.text;
+                    }
+                    _ if is_reasoning => open.push((delta.id.clone(), agent, AgentEvent::ReasoningCompleted(delta))),
+                    _ => open.push((delta.id.clone(), agent, AgentEvent::TextCompleted(delta))),
+                }
+            }
+            AgentEvent::TextCompleted(Text { id, .. }) | AgentEvent::ReasoningCompleted(Text { id, .. }) => closed(&id),
+            AgentEvent::Retracted(void) => closed(&void.id),
+            AgentEvent::ApprovalResolved(resolved) => closed(&resolved.id),
+            AgentEvent::ToolCompleted(tool) => {
+                closed(&tool.id);
+                end.denied += u32::from(tool.status == ToolStatus::Denied);
+            }
+            AgentEvent::ToolStarted(tool) => {
+                open.push((tool.id.clone(), agent, ToolCompleted::new(tool.id, ToolStatus::Cancelled).into()));
+            }
+            AgentEvent::ApprovalRequested(request) => {
+                let resolved =
+                    ApprovalResolved { id: request.id, answer: Decision::Deny.into(), by: DecidedBy::Cancel };
+                open.push((resolved.id.clone(), agent, resolved.into()));
+            }
+            AgentEvent::Usage(usage) => *end.usage.get_or_insert_default() += &usage,
+            _ => {}
+        }
+    }
+    for (_, agent, closing) in open.into_iter().rev() {
+        recorder.record(agent, closing);
+    }
+    recorder.end_turn(end);
 }

@@ -34,7 +34,7 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
 
 use crate::Error;
-use crate::base::files;
+use crate::base::{files, off_runtime};
 use crate::event::{Access, Change, ToolKind};
 
 /// Something that the model can call, and that runs in this process.
@@ -50,6 +50,21 @@ pub trait Tool: Send + Sync {
 impl fmt::Debug for dyn Tool {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_tuple("Tool").field(&self.spec().name).finish()
+    }
+}
+
+/// A tool made of a function that blocks, which is run off the runtime.
+pub(crate) struct BlockingTool<F>(pub ToolSpec, pub F);
+
+#[async_trait]
+impl<F: Fn(Value) -> Result<ToolResult, Error> + Clone + Send + Sync + 'static> Tool for BlockingTool<F> {
+    fn spec(&self) -> ToolSpec {
+        self.0.clone()
+    }
+
+    async fn call(&self, input: Value, _: &ToolContext) -> Result<ToolResult, Error> {
+        let run = self.1.clone();
+        off_runtime(move || run(input)).await
     }
 }
 
@@ -91,21 +106,18 @@ impl ToolSpec {
     }
 
     /// Declares that the tool changes nothing.
-    pub fn read_only(mut self) -> Self {
-        self.read_only = true;
-        self
+    pub fn read_only(self) -> Self {
+        Self { read_only: true, ..self }
     }
 
     /// Makes each call wait for approval, except under full access.
-    pub fn needs_approval(mut self) -> Self {
-        self.needs_approval = true;
-        self
+    pub fn needs_approval(self) -> Self {
+        Self { needs_approval: true, ..self }
     }
 
     /// Sets the `kind` in its events.
-    pub fn kind(mut self, kind: ToolKind) -> Self {
-        self.kind = kind;
-        self
+    pub fn kind(self, kind: ToolKind) -> Self {
+        Self { kind, ..self }
     }
 }
 
@@ -144,7 +156,8 @@ impl From<&str> for ToolResult {
 }
 
 /// A PNG, JPEG, GIF or WebP image for the model.
-#[derive(Clone, PartialEq, Eq, Serialize)]
+#[derive(Clone, PartialEq, Eq, Serialize, derive_more::Debug)]
+#[debug("Image({name:?}, {media_type:?})")]
 pub struct Image {
     name: String,
     media_type: &'static str,
@@ -217,11 +230,5 @@ impl<'de> Deserialize<'de> for Image {
         }
         let Stored { name, base64 } = Stored::deserialize(deserializer)?;
         Self::from_base64(name, &base64).map_err(de::Error::custom)
-    }
-}
-
-impl fmt::Debug for Image {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_tuple("Image").field(&self.name).field(&self.media_type).finish()
     }
 }

@@ -4,14 +4,13 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use tokio::task::JoinHandle;
 
-use super::compaction::{self, Cut};
+use super::compaction::{self, Cut, Window, request_bytes};
 use super::entry::Entry;
 use super::guidance::{self, Guidance};
 use super::history::{History, Record};
 use super::providers::{Client, Reply, Request, rejects_old_thinking};
 use super::step::{Steps, tokens_read};
 use super::tools::Toolbox;
-use super::window::{Window, request_bytes};
 use crate::blocks::{Blocks, Happened, Receipt};
 use crate::engine::kit::SavedState;
 use crate::engine::{Conversation, Delivery, Finish, Setup, TurnInput, TurnIo};

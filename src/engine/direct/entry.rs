@@ -67,6 +67,13 @@ impl Entry {
     pub(super) fn user(text: impl Into<String>) -> Self {
         Self::User { text: text.into(), images: Vec::new(), receipt: None }
     }
+
+    /// Drops the provider's own blocks, if it is one that `from` picks.
+    pub(super) fn drop_native(&mut self, from: fn(&str) -> bool) {
+        if let Self::Assistant { origin, parts } = self {
+            parts.retain(|part| !(from(origin) && matches!(part, Part::Native { .. })));
+        }
+    }
 }
 
 impl Call {
@@ -133,19 +140,6 @@ pub(super) fn make_valid(entries: impl Iterator<Item = Entry>, recipient: &str) 
     valid
 }
 
-pub(super) fn drop_native(entry: &mut Entry) {
-    if let Entry::Assistant { parts, .. } = entry {
-        parts.retain(|part| !matches!(part, Part::Native { .. }));
-    }
-}
-
-/// Anthropic binds thinking to everything before it. Other providers' reasoning outlives a cut, and some demand it.
-pub(super) fn drop_signed_thinking(entry: &mut Entry) {
-    if matches!(entry, Entry::Assistant { origin, .. } if origin.ends_with(":messages")) {
-        drop_native(entry);
-    }
-}
-
 fn keep_part(part: &mut Part, to_its_origin: bool) -> bool {
     let call = match part {
         Part::Text { text } => return !text.trim().is_empty(),
@@ -200,10 +194,8 @@ mod tests {
     #[test]
     fn a_reply_that_says_nothing_is_left_out() {
         let silent = reply([Part::Native { fields: Default::default() }, Part::Text { text: "\n".to_owned() }]);
-        assert_eq!(
-            make_valid([Entry::user("one"), silent, Entry::user("two")].into_iter(), "a"),
-            [Entry::user("one\n\ntwo")]
-        );
+        let entries = [Entry::user("one"), silent, Entry::user("two")];
+        assert_eq!(make_valid(entries.into_iter(), "a"), [Entry::user("one\n\ntwo")]);
     }
 
     #[test]

@@ -158,14 +158,14 @@ impl History {
         match record {
             Record::Add(entry) => self.entries.push(entry),
             Record::WithdrawLast => drop(self.entries.pop()),
-            Record::ForgetNative => self.entries.iter_mut().for_each(entry::drop_native),
+            Record::ForgetNative => self.entries.iter_mut().for_each(|entry| entry.drop_native(|_| true)),
             Record::Compact { summary, turn_start, cut } => {
                 self.turn_start = turn_start;
-                let stays: Vec<_> =
-                    (0..self.entries.len()).map(|index| index >= cut || self.is_pinned(index)).collect();
-                let kept = self.entries.drain(..).zip(stays).filter_map(|(entry, stays)| stays.then_some(entry));
+                let stays = (0..self.entries.len()).filter(|index| *index >= cut || self.is_pinned(*index));
+                let kept = stays.map(|index| self.entries[index].clone());
                 self.entries = [Entry::user(summary)].into_iter().chain(kept).collect();
-                self.entries.iter_mut().for_each(entry::drop_signed_thinking);
+                // Anthropic binds thinking to all before it. Others' reasoning outlives a cut, and some demand it.
+                self.entries.iter_mut().for_each(|entry| entry.drop_native(|origin| origin.ends_with(":messages")));
                 self.turn_start = turn_start.saturating_sub(cut).saturating_add(1);
             }
         }

@@ -9,7 +9,6 @@ mod mcp;
 mod providers;
 mod step;
 mod tools;
-mod window;
 
 use std::collections::BTreeMap;
 

@@ -99,7 +99,7 @@ impl<'a> Steps<'a> {
     async fn stream(&mut self, client: &Client, body: bytes::Bytes) -> Result<Reply, Error> {
         let mut response = client.send(body).await?;
         while let Some(payload) = response.next_payload().await? {
-            self.io.raw(&payload.bytes).await;
+            self.io.raw(&payload).await;
             for delta in response.decode(&payload)? {
                 self.show(delta).await;
             }

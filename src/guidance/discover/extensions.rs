@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::entries::entries;
-use super::rules::front_matter;
+use super::entries;
+use super::rules::markdown;
 use crate::base::{files, text};
 use crate::blocks::{Block, Piece, When};
 use crate::workspace::Project;
@@ -105,7 +105,7 @@ impl<'a> Extensions<'a> {
         let text =
             self.read(&path, is_users).map_err(|problem| Error::invalid(format!("{source} {problem}. Mend it.")))?;
         let folder = path.parent().unwrap_or(&path).display();
-        let body = fill_in(front_matter::parse(&text).body.trim(), arguments);
+        let body = fill_in(markdown::parse(&text).body.trim(), arguments);
         let body = format!("The user invoked this for this turn. Paths in it start at {folder}.\n\n{body}");
         Ok(Piece::new(Block::Rules, source, &format!("Skill ({name})"), &body).when(When::Invoked))
     }
@@ -115,18 +115,14 @@ impl<'a> Extensions<'a> {
         let mut decided = BTreeMap::new();
         for (folder, is_users) in &self.folders {
             for path in ["settings.local.json", "settings.json", "config.toml"].map(|name| folder.join(name)) {
-                for (name, enabled) in
-                    self.read(&path, *is_users).map(|text| plugin_switches(&text)).unwrap_or_default()
-                {
+                let switches = self.read(&path, *is_users).map(|text| plugin_switches(&text));
+                for (name, enabled) in switches.unwrap_or_default() {
                     decided.entry(name).or_insert_with(|| enabled.then(|| self.label(&path)));
                 }
             }
         }
-        decided
-            .into_iter()
-            .filter_map(|(name, source)| Some(Plugin { name, source: source? }))
-            .take(MAX_LISTED)
-            .collect()
+        let enabled = decided.into_iter().filter_map(|(name, source)| Some(Plugin { name, source: source? }));
+        enabled.take(MAX_LISTED).collect()
     }
 
     fn find(&self, name: &str) -> Option<(PathBuf, bool)> {
@@ -186,14 +182,10 @@ fn files_in(folder: &Path, prefix: &str, extensions: &[&str]) -> Vec<(String, Pa
 }
 
 fn describe(path: &Path, text: &str) -> Option<String> {
-    #[derive(Deserialize)]
-    struct Described {
-        description: String,
-    }
     if path.extension().is_some_and(|extension| extension == "toml") {
-        return toml::from_str::<Described>(text).ok().map(|agent| agent.description);
+        return text.parse::<toml::Table>().ok()?.get("description")?.as_str().map(str::to_owned);
     }
-    let file = front_matter::parse(text);
+    let file = markdown::parse(text);
     file.text("description")
         .or_else(|| Some(file.body.trim().lines().next()?.trim_start_matches(['#', ' ']).to_owned()))
 }

@@ -6,20 +6,19 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::folder::{self, Writes};
-use super::metadata::{self, METADATA, Metadata, TIMESTAMPS, json_bytes};
+use super::folder::{self, METADATA, Metadata, TIMESTAMPS, Writes, json_bytes};
 use super::{
     ARCHIVE, ARTIFACTS, artifact_path, existing_folder, find, folder_names, folder_of, length_warning, no_such,
     too_broken,
 };
 use crate::Error;
-use crate::base::files;
+use crate::base::files::{self, Readers};
 use crate::event::Change;
 use crate::memory::places::{MAX_FILE_BYTES, Versions, read_if_present, without_links};
-use crate::memory::plan::{Action, Folder, Plan, commit, difference};
+use crate::memory::plan::{Action, Commit, Plan, Planned, commit, difference};
 use crate::memory::{ItemDraft, Listing, Places, Receipt, Reference};
 
-pub(in crate::memory) fn plan_save<'a>(places: &'a Places, draft: &ItemDraft) -> Result<Plan<'a>, Error> {
+pub(in crate::memory) fn plan_save<'a>(places: &'a Places, draft: &ItemDraft) -> Planned<'a> {
     let slug = &draft.slug;
     let mut writes = Writes::new();
     for (name, text) in &draft.artifacts {
@@ -30,7 +29,7 @@ pub(in crate::memory) fn plan_save<'a>(places: &'a Places, draft: &ItemDraft) ->
         writes.insert(artifact_path(name)?, Some(text.clone().into_bytes()));
     }
     let path = users_folder(&places.knowledge, slug)?;
-    let old = metadata::read_object(&path, METADATA)?.map(Metadata);
+    let old = folder::read_object(&path, METADATA)?.map(Metadata);
     let mut new = old.clone().unwrap_or_default();
     new.take(draft);
     new.tidy(slug);
@@ -45,38 +44,38 @@ pub(in crate::memory) fn plan_save<'a>(places: &'a Places, draft: &ItemDraft) ->
         writes.insert(METADATA.into(), Some(json_bytes(&new.0)));
     }
     for relative in writes.keys() {
-        metadata::check_editable(&path, relative)?;
+        folder::check_editable(&path, relative)?;
     }
     let warnings = draft.artifacts.iter().filter_map(|(name, text)| length_warning(name, text)).collect();
     Ok(Plan { warnings, ..plan_writes(places, slug, Action::saving(old.is_some()), writes)? })
 }
 
-pub(in crate::memory) fn plan_confirm<'a>(places: &'a Places, slug: &str) -> Result<Plan<'a>, Error> {
+pub(in crate::memory) fn plan_confirm<'a>(places: &'a Places, slug: &str) -> Planned<'a> {
     users_folder(&places.knowledge, slug)?;
-    let stamps = metadata::touched(&existing_folder(places, slug)?);
+    let stamps = folder::touched(&existing_folder(places, slug)?);
     let warnings = Vec::from_iter(too_broken(places, &find(places, slug)?));
     let writes = Writes::from([(TIMESTAMPS.into(), Some(stamps))]);
     Ok(Plan { warnings, ..plan_writes(places, slug, Action::CONFIRM, writes)? })
 }
 
-pub(in crate::memory) fn plan_archive<'a>(places: &'a Places, slug: &str) -> Result<Plan<'a>, Error> {
+pub(in crate::memory) fn plan_archive<'a>(places: &'a Places, slug: &str) -> Planned<'a> {
     users_folder(&places.knowledge, slug)?;
     plan_move_to_archive(places, slug)
 }
 
-fn plan_move_to_archive<'a>(places: &'a Places, slug: &str) -> Result<Plan<'a>, Error> {
+fn plan_move_to_archive<'a>(places: &'a Places, slug: &str) -> Planned<'a> {
     let path = folder_of(&places.knowledge, slug)?;
     let archive = without_links(&places.knowledge, ARCHIVE.as_ref())?;
     let archived = folder_of(&archive, slug)?;
     if !path.is_dir() {
-        let nothing = plan(places, slug, Action::ARCHIVE, Vec::new(), || Ok(None));
+        let nothing = plan(places, slug, Action::ARCHIVE, Vec::new(), Box::new(|| Ok(None)));
         return archived.is_dir().then_some(nothing).ok_or_else(|| no_such(slug));
     }
     let mut changes = differences(&path, &path, &places.knowledge.join(files::DRAFT_PREFIX));
     if changes.is_empty() {
         changes.push(Change::between(&path, Some(""), None));
     }
-    Ok(plan(places, slug, Action::ARCHIVE, changes, move || {
+    let commit = Box::new(move || {
         files::create_private_dir(&archive)?;
         // An earlier item of this slug stays in the archive, under a number.
         let mut numbered = (1..).map(|number| archived.with_extension(number.to_string()));
@@ -84,30 +83,31 @@ fn plan_move_to_archive<'a>(places: &'a Places, slug: &str) -> Result<Plan<'a>, 
             rename(&archived, &free)?;
         }
         rename(&path, &archived).map(|()| Some(archived))
-    }))
+    });
+    Ok(plan(places, slug, Action::ARCHIVE, changes, commit))
 }
 
 /// `name` is a slug, or `SLUG.N` for an earlier item of that slug in the archive.
-pub(in crate::memory) fn plan_restore<'a>(places: &'a Places, name: &str) -> Result<Plan<'a>, Error> {
+pub(in crate::memory) fn plan_restore<'a>(places: &'a Places, name: &str) -> Planned<'a> {
     let slug = name.split_once('.').filter(|(_, number)| number.parse::<u32>().is_ok()).map_or(name, |(slug, _)| slug);
     let path = users_folder(&places.knowledge, slug)?;
     let archive = without_links(&places.knowledge, ARCHIVE.as_ref())?;
     let archived = users_folder(&archive, slug).and_then(|_| without_links(&archive, name.as_ref()))?;
     if archived.is_dir() && !path.exists() {
         let changes = differences(&path, &path, &archived);
-        return Ok(plan(places, slug, Action::RESTORE, changes, move || rename(&archived, &path).map(|()| None)));
+        let commit = Box::new(move || rename(&archived, &path).map(|()| None));
+        return Ok(plan(places, slug, Action::RESTORE, changes, commit));
     }
     let version = Versions::of(places, &places.knowledge, slug).list().pop().filter(|_| name == slug);
     let version = version.or(Some(archived).filter(|archived| archived.is_dir()));
     let version = version.ok_or_else(|| Error::invalid(format!("no archived or earlier version of {name} is kept")))?;
     let (changes, owned_slug) = (differences(&path, &path, &version), slug.to_owned());
-    Ok(plan(places, slug, Action::RESTORE, changes, move || {
-        folder::replace(places, &owned_slug, &version, &Writes::new())
-    }))
+    let commit = Box::new(move || folder::replace(places, &owned_slug, &version, &Writes::new()));
+    Ok(plan(places, slug, Action::RESTORE, changes, commit))
 }
 
 /// Applies `writes` to the item, and marks it as modified, unless they change nothing.
-fn plan_writes<'a>(places: &'a Places, slug: &str, action: Action, mut writes: Writes) -> Result<Plan<'a>, Error> {
+fn plan_writes<'a>(places: &'a Places, slug: &str, action: Action, mut writes: Writes) -> Planned<'a> {
     let path = folder_of(&places.knowledge, slug)?;
     let mut changes = Vec::new();
     for (relative, bytes) in &writes {
@@ -115,21 +115,16 @@ fn plan_writes<'a>(places: &'a Places, slug: &str, action: Action, mut writes: W
         changes.extend(difference(&file, read_if_present(&file)?.as_deref(), bytes.as_deref()));
     }
     let (is_needed, owned_slug) = (!changes.is_empty(), slug.to_owned());
-    Ok(plan(places, slug, action, changes, move || {
-        writes.insert(TIMESTAMPS.into(), Some(metadata::touched(&path)));
+    let commit = Box::new(move || {
+        writes.insert(TIMESTAMPS.into(), Some(folder::touched(&path)));
         if is_needed { folder::replace(places, &owned_slug, &path, &writes) } else { Ok(None) }
-    }))
+    });
+    Ok(plan(places, slug, action, changes, commit))
 }
 
-fn plan<'a>(
-    places: &Places,
-    slug: &str,
-    action: Action,
-    changes: Vec<Change>,
-    commit: impl FnOnce() -> Result<Option<PathBuf>, Error> + 'a,
-) -> Plan<'a> {
-    let (name, folder, commit) = (slug.to_owned(), Folder::Private(places.knowledge.clone()), Box::new(commit));
-    Plan { action, subject: "the item", name, is_automatic: false, folder, changes, warnings: Vec::new(), commit }
+fn plan<'a>(places: &Places, slug: &str, action: Action, changes: Vec<Change>, commit: Commit<'a>) -> Plan<'a> {
+    let (name, folder, subject, readers) = (slug.to_owned(), places.knowledge.clone(), "the item", Readers::Owner);
+    Plan { action, subject, name, is_automatic: false, folder, readers, changes, warnings: Vec::new(), commit }
 }
 
 /// The folder of an item that is not a system item. It need not exist.
@@ -174,13 +169,14 @@ pub(in crate::memory) fn sync(places: &Places, templates: &Path, prune: bool) ->
         let fix = "Give the folder that holds them, each as para_NAME/metadata.json.";
         return Err(Error::invalid(format!("{} has no templates. {fix}", templates.display())));
     }
-    let (store, present) = (Folder::Private(places.knowledge.clone()), folder_names(&places.knowledge));
-    let installed = slugs.iter().map(|slug| commit(&store, || plan_sync(places, templates, slug)));
+    let (store, present) = (&places.knowledge, folder_names(&places.knowledge));
     let dropped = present.iter().filter(|slug| prune && slug.starts_with("para_") && !slugs.contains(slug));
-    Ok(installed.chain(dropped.map(|slug| commit(&store, || plan_move_to_archive(places, slug)))).collect())
+    let installed = slugs.iter().map(|slug| commit(store, Readers::Owner, || plan_sync(places, templates, slug)));
+    let archived = dropped.map(|slug| commit(store, Readers::Owner, || plan_move_to_archive(places, slug)));
+    Ok(installed.chain(archived).collect())
 }
 
-fn plan_sync<'a>(places: &'a Places, templates: &Path, slug: &str) -> Result<Plan<'a>, Error> {
+fn plan_sync<'a>(places: &'a Places, templates: &Path, slug: &str) -> Planned<'a> {
     let (source, target) = (folder_of(templates, slug)?, folder_of(&places.knowledge, slug)?);
     let mut template = Metadata::read(&source)?;
     template.tidy(slug);
@@ -193,7 +189,7 @@ fn plan_sync<'a>(places: &'a Places, templates: &Path, slug: &str) -> Result<Pla
     let mut warnings: Vec<_> = template.faults().iter().map(|fault| format!("{slug}: {fault}")).collect();
     let references = template.list("references").iter().filter_map(Reference::read).collect();
     let record = Record { version: RECORD_VERSION, references, artifacts };
-    let last = metadata::read_object(&target, RECORD).ok().flatten();
+    let last = folder::read_object(&target, RECORD).ok().flatten();
     let last = last.and_then(|fields| Record::deserialize(Value::Object(fields)).ok()).unwrap_or_default();
     if last.version > RECORD_VERSION {
         return Err(Error::invalid(format!("{slug} was synced by a later kinet, so it is left out. Upgrade kinet.")));
@@ -211,7 +207,7 @@ fn plan_sync<'a>(places: &'a Places, templates: &Path, slug: &str) -> Result<Pla
     let installed = Metadata::read(&target).unwrap_or_default();
     let merged = merge(&installed, template, &[&last.references[..], &record.references].concat());
     if merged != installed {
-        metadata::check_editable(&target, METADATA.as_ref())?;
+        folder::check_editable(&target, METADATA.as_ref())?;
         writes.insert(METADATA.into(), Some(json_bytes(&merged.0)));
     }
     let action = Action::saving(target.exists());

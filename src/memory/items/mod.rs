@@ -2,18 +2,16 @@
 
 mod change;
 mod folder;
-mod metadata;
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde_json::{Map, Value};
 
 pub(super) use self::change::{plan_archive, plan_confirm, plan_restore, plan_save, sync};
-pub(super) use self::metadata::json_bytes;
-use self::metadata::{Metadata, is_slug};
-use super::places::{MAX_FILE_BYTES, without_links};
+pub(super) use self::folder::json_bytes;
+use self::folder::{Metadata, is_slug};
+use super::places::{MAX_FILE_BYTES, names_in, without_links};
 use super::{Listing, Places, Reference, ReferenceKind};
 use crate::Error;
 use crate::base::files;
@@ -61,10 +59,8 @@ fn folder_of(store: &Path, slug: &str) -> Result<PathBuf, Error> {
 /// An artifact's path from its item's folder. The name is checked before any I/O.
 fn artifact_path(name: &str) -> Result<PathBuf, Error> {
     let is_plain = |part: &str| (1..=200).contains(&part.len()) && !part.starts_with('.');
-    if name.split('/').count() > 8
-        || !name.split('/').all(is_plain)
-        || name.contains(|c: char| c.is_control() || c == '\\')
-    {
+    let is_odd = |c: char| c.is_control() || c == '\\';
+    if name.split('/').count() > 8 || !name.split('/').all(is_plain) || name.contains(is_odd) {
         let rule = "Use a path such as notes.md or api/errors.md, with no part that starts with a dot.";
         return Err(Error::invalid(format!("{:?} cannot be an artifact's name. {rule}", head(name, 80))));
     }
@@ -73,10 +69,8 @@ fn artifact_path(name: &str) -> Result<PathBuf, Error> {
 
 /// The names of the folders in `store` that are not hidden, in order.
 fn folder_names(store: &Path) -> Vec<String> {
-    let folders = fs::read_dir(store).into_iter().flatten().flatten();
-    let folders = folders.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_file()));
-    let mut names: Vec<_> = folders.filter_map(|entry| entry.file_name().into_string().ok()).collect();
-    names.retain(|name| !name.starts_with('.'));
+    let is_file = |name: &str| store.join(name).symlink_metadata().is_ok_and(|metadata| metadata.is_file());
+    let mut names: Vec<_> = names_in(store).filter(|name| !name.starts_with('.') && !is_file(name)).collect();
     names.sort();
     names
 }
@@ -92,7 +86,7 @@ fn read(store: &Path, slug: &str) -> Result<Item, Error> {
         system: metadata.is_system(slug),
         references: metadata.list("references").iter().filter_map(Reference::read).collect(),
         artifacts: folder::files(&path.join(ARTIFACTS)),
-        modified: metadata::modified(&path),
+        modified: folder::modified(&path),
         metadata: metadata.0,
         path,
     })
@@ -158,15 +152,12 @@ pub enum FindingKind {
 }
 
 pub(super) fn audit(places: &Places) -> Vec<Finding> {
-    let mut findings = Vec::new();
-    for slug in folder_names(&places.knowledge) {
-        let found = match read(&places.knowledge, &slug) {
-            Ok(item) => examine(places, &item),
-            Err(error) => vec![(FindingKind::Schema, error.message)],
-        };
-        findings.extend(found.into_iter().map(|(kind, message)| Finding { slug: slug.clone(), kind, message }));
-    }
-    findings
+    let findings = |slug: String| {
+        let unreadable = |error: Error| vec![(FindingKind::Schema, error.message)];
+        let found = read(&places.knowledge, &slug).map_or_else(unreadable, |item| examine(places, &item));
+        found.into_iter().map(move |(kind, message)| Finding { slug: slug.clone(), kind, message })
+    };
+    folder_names(&places.knowledge).into_iter().flat_map(findings).collect()
 }
 
 fn examine(places: &Places, item: &Item) -> Vec<(FindingKind, String)> {

@@ -7,7 +7,7 @@ use crate::Error;
 use crate::memory::Places;
 
 #[expect(clippy::unnecessary_wraps, reason = "the other ranker can fail")]
-pub(super) fn rank(_: &Places, inventory: &Inventory, query: &[String], _limit: usize) -> Result<Ranking, Error> {
+pub(super) fn rank(_: &Places, inventory: &Inventory, query: &[String]) -> Result<Ranking, Error> {
     let (mut holders, mut problems) = (vec![Vec::new(); query.len()], Vec::new());
     for (index, source) in inventory.sources.iter().enumerate() {
         match inventory.read(source) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 
-use super::{Inventory, Ranking, Source};
+use super::inventory::{Inventory, MAX_HITS, Ranking, Source};
 use crate::base::error::Logged;
 use crate::base::files;
 use crate::base::text::{fingerprint, head};
@@ -22,9 +22,9 @@ const TABLES: &str = "
     CREATE VIRTUAL TABLE IF NOT EXISTS words
         USING fts5 (terms, content = '', contentless_delete = 1, tokenize = 'porter unicode61 remove_diacritics 2');";
 
-pub(super) fn rank(places: &Places, inventory: &Inventory, query: &[String], limit: usize) -> Result<Ranking, Error> {
+pub(super) fn rank(places: &Places, inventory: &Inventory, query: &[String]) -> Result<Ranking, Error> {
     let stamps = stamps(&inventory.sources);
-    let ask = |database: rusqlite::Result<Connection>| ask(database?, inventory, &stamps, query, limit);
+    let ask = |db: rusqlite::Result<Connection>| ask(db?, inventory, &stamps, query);
     let folder = places.home.join("cache/recall");
     if places.caches
         && stamps.len() >= WORTH_A_FILE
@@ -47,8 +47,11 @@ pub(super) fn rank(places: &Places, inventory: &Inventory, query: &[String], lim
         .map_err(|cause| Error::new(ErrorKind::Storage, format!("memory cannot be searched: {cause}")).caused_by(cause))
 }
 
-/// Each source's index, by its stamp. Asking the file system is most of a recall's time, so two threads do it.
-fn stamps(sources: &[Source]) -> HashMap<i64, usize> {
+/// Each source's index, by its stamp.
+type Stamps = HashMap<i64, usize>;
+
+/// Asking the file system is most of a recall's time, so two threads do it.
+fn stamps(sources: &[Source]) -> Stamps {
     let of = |sources: &[Source]| sources.iter().map(Source::stamp).collect::<Vec<_>>();
     let (first, second) = sources.split_at(if sources.len() < 1_000 { 0 } else { sources.len() / 2 });
     std::thread::scope(|scope| {
@@ -59,38 +62,31 @@ fn stamps(sources: &[Source]) -> HashMap<i64, usize> {
     })
 }
 
-fn ask(
-    mut database: Connection,
-    inventory: &Inventory,
-    stamps: &HashMap<i64, usize>,
-    query: &[String],
-    limit: usize,
-) -> rusqlite::Result<Ranking> {
-    database.busy_timeout(Duration::from_secs(2))?;
-    database.execute_batch(TABLES)?;
-    let database = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    refresh(&database, inventory, stamps)?;
+fn ask(mut db: Connection, inventory: &Inventory, stamps: &Stamps, query: &[String]) -> rusqlite::Result<Ranking> {
+    db.busy_timeout(Duration::from_secs(2))?;
+    db.execute_batch(TABLES)?;
+    let db = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    refresh(&db, inventory, stamps)?;
     let broken = "SELECT problem FROM source WHERE problem IS NOT NULL";
-    let problems = database.prepare(broken)?.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
+    let problems = db.prepare(broken)?.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
     let mut ranking = Ranking { matches: Vec::new(), problems };
     if !query.is_empty() {
         let any_term = query.iter().map(|term| format!("\"{term}\"")).collect::<Vec<_>>().join(" OR ");
-        let mut best =
-            database.prepare("SELECT rowid, -bm25(words) AS score FROM words(?) ORDER BY score DESC LIMIT ?")?;
-        for row in best.query_map((any_term, limit as i64), |row| Ok((row.get(0)?, row.get(1)?)))? {
+        let mut best = db.prepare("SELECT rowid, -bm25(words) AS score FROM words(?) ORDER BY score DESC LIMIT ?")?;
+        for row in best.query_map((any_term, MAX_HITS as i64), |row| Ok((row.get(0)?, row.get(1)?)))? {
             let (stamp, score): (i64, f64) = row?;
             ranking.matches.extend(stamps.get(&stamp).map(|index| (*index, score)));
         }
     }
-    database.commit().map(|()| ranking)
+    db.commit().map(|()| ranking)
 }
 
-fn refresh(database: &Connection, inventory: &Inventory, stamps: &HashMap<i64, usize>) -> rusqlite::Result<()> {
+fn refresh(db: &Connection, inventory: &Inventory, stamps: &Stamps) -> rusqlite::Result<()> {
     let known: HashSet<i64> =
-        database.prepare("SELECT stamp FROM source")?.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
+        db.prepare("SELECT stamp FROM source")?.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
     for gone in known.iter().filter(|stamp| !stamps.contains_key(stamp)) {
-        database.prepare_cached("DELETE FROM source WHERE stamp = ?")?.execute([gone])?;
-        database.prepare_cached("DELETE FROM words WHERE rowid = ?")?.execute([gone])?;
+        db.prepare_cached("DELETE FROM source WHERE stamp = ?")?.execute([gone])?;
+        db.prepare_cached("DELETE FROM words WHERE rowid = ?")?.execute([gone])?;
     }
     let mut new: Vec<_> = stamps.iter().filter(|(stamp, _)| !known.contains(stamp)).collect();
     // FTS5 starts a new segment whenever an id is lower than the last.
@@ -98,9 +94,9 @@ fn refresh(database: &Connection, inventory: &Inventory, stamps: &HashMap<i64, u
     for (stamp, index) in new {
         let entry = inventory.read(&inventory.sources[*index]);
         let problem = entry.as_ref().err().map(|error| &error.message);
-        database.prepare_cached("INSERT INTO source VALUES (?, ?)")?.execute((stamp, problem))?;
+        db.prepare_cached("INSERT INTO source VALUES (?, ?)")?.execute((stamp, problem))?;
         let terms = entry.map(|entry| entry.terms().join(" ")).unwrap_or_default();
-        database.prepare_cached("INSERT INTO words (rowid, terms) VALUES (?, ?)")?.execute((stamp, terms))?;
+        db.prepare_cached("INSERT INTO words (rowid, terms) VALUES (?, ?)")?.execute((stamp, terms))?;
     }
     Ok(())
 }

@@ -1,4 +1,5 @@
-//! Everything that could be delivered here, found without reading the memories themselves.
+//! Everything that could be delivered here, found without reading the memories themselves, and the terms that
+//! it is searched by.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::MetadataExt;
@@ -8,13 +9,19 @@ use serde::Serialize;
 
 use crate::Error;
 use crate::base::files::{self, ReadError};
-use crate::base::text::head;
+use crate::base::text::{cut_middle, head};
 use crate::blocks::{Block, Piece, When};
 use crate::memory::places::MAX_FILE_BYTES;
-use crate::memory::shelf::{KNOWLEDGE_FILE, ShelfFolder, refuse_conflict, users_text};
+use crate::memory::shelf::{Folder, KNOWLEDGE_FILE, KnowledgeFile, refuse_conflict};
 use crate::memory::{Item, Memory, Places, Shelf, items};
 
+pub(super) const MAX_HITS: usize = 20;
 const MALAC_FILE: &str = ".malac/MALAC.md";
+/// The most terms of one query. A pasted log must not slow the turn.
+const MAX_QUERY_TERMS: usize = 96;
+const STOP_WORDS: &str = "a about an and any are as at be but by can could did do does for from has have how i if in \
+    is it its me my no not of on or our please should so that the their then there these this to us was we were what \
+    when where which who why will with would you your";
 
 /// A memory or an item that fits a search.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -47,7 +54,7 @@ enum Origin {
 
 #[derive(Default)]
 pub(in crate::memory) struct Inventory {
-    folders: Vec<ShelfFolder>,
+    folders: Vec<Folder>,
     pub sources: Vec<Source>,
     /// What exists and must not be delivered.
     pub withheld: Vec<Piece>,
@@ -64,12 +71,12 @@ pub(in crate::memory) struct Ranking {
 impl Inventory {
     pub(in crate::memory) fn survey(places: &Places) -> Self {
         let mut inventory = Self::default();
-        for folder in ShelfFolder::each(places, (!places.delivers_project).then_some(Shelf::Personal)) {
+        for folder in Folder::each(places, (!places.delivers_project).then_some(Shelf::Personal)) {
             let added = folder.and_then(|folder| inventory.add_shelf(places, folder));
             inventory.problems.extend(added.err().map(|error| error.message));
         }
         if places.delivers_project && places.has_project_folder() {
-            inventory.add_notes(places, KNOWLEDGE_FILE, users_text(places));
+            inventory.add_notes(places, KNOWLEDGE_FILE, KnowledgeFile::read(places).map(KnowledgeFile::users_text));
             inventory.add_notes(places, MALAC_FILE, read_malac(places));
         }
         let items = items::all(&places.knowledge);
@@ -85,7 +92,7 @@ impl Inventory {
         }
     }
 
-    fn add_shelf(&mut self, places: &Places, folder: ShelfFolder) -> Result<(), Error> {
+    fn add_shelf(&mut self, places: &Places, folder: Folder) -> Result<(), Error> {
         let (prefix, index) = (places.label(&folder.path), self.folders.len());
         self.sources.extend(folder.scan()?.into_iter().map(|(name, file)| Source {
             label: [&prefix, "/", &name, ".md"].concat(),
@@ -96,10 +103,8 @@ impl Inventory {
     }
 
     fn add_notes(&mut self, places: &Places, file: &str, text: Result<String, Error>) {
-        let checked = |text: String| match refuse_conflict(&text) {
-            Ok(()) => Ok(text.trim().to_owned()),
-            Err(problem) => Err(Error::invalid(format!("{file} {problem}"))),
-        };
+        let unusable = |problem| Error::invalid(format!("{file} {problem}"));
+        let checked = |text: String| refuse_conflict(&text).map(|()| text.trim().to_owned()).map_err(unusable);
         match text.and_then(checked) {
             Ok(text) if text.is_empty() => {}
             Ok(text) => {
@@ -115,14 +120,10 @@ impl Inventory {
             return;
         }
         let (label, entry) = (places.label(&item.path), Hit::from(item));
-        match items::too_broken(places, item) {
-            Some(reason) => {
-                let mut piece = entry.piece(&label);
-                piece.defer(When::Never, reason);
-                self.withheld.push(piece);
-            }
-            None => self.add(label, entry),
-        }
+        let Some(reason) = items::too_broken(places, item) else { return self.add(label, entry) };
+        let mut piece = entry.piece(&label);
+        piece.defer(When::Never, reason);
+        self.withheld.push(piece);
     }
 
     fn add(&mut self, label: String, entry: Hit) {
@@ -154,7 +155,7 @@ impl Hit {
     }
 
     pub(super) fn terms(&self) -> Vec<String> {
-        [&self.name, &self.text, &self.keywords].into_iter().flat_map(|text| super::terms::terms(text)).collect()
+        [&self.name, &self.text, &self.keywords].into_iter().flat_map(|text| terms(text)).collect()
     }
 }
 
@@ -186,4 +187,47 @@ fn read_malac(places: &Places) -> Result<String, Error> {
         Err(ReadError::Absent) => Ok(String::new()),
         Err(cause) => Err(Error::invalid(format!("{MALAC_FILE} {cause}. Mend or move it.")).caused_by(cause)),
     }
+}
+
+/// Chinese, Japanese, Korean and Thai, in which spaces do not mark the words.
+fn is_unspaced(c: char) -> bool {
+    matches!(c, '\u{0e00}'..='\u{0eff}' | '\u{3040}'..='\u{30ff}' | '\u{ac00}'..='\u{d7af}' | '\u{ff66}'..='\u{ff9f}')
+        || is_ideograph(c)
+}
+
+fn is_ideograph(c: char) -> bool {
+    matches!(c, '\u{3400}'..='\u{9fff}' | '\u{f900}'..='\u{faff}' | '\u{20000}'..='\u{323af}')
+}
+
+/// Lower-case words. Unspaced text gives each pair of neighbouring characters, and each ideograph.
+fn terms(text: &str) -> Vec<String> {
+    let mut terms = Vec::new();
+    for word in text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()) {
+        if word.is_ascii() {
+            terms.push(word.to_ascii_lowercase());
+            continue;
+        }
+        let characters: Vec<char> = word.to_lowercase().chars().collect();
+        for run in characters.chunk_by(|one, next| is_unspaced(*one) == is_unspaced(*next)) {
+            if is_unspaced(run[0]) && run.len() > 1 {
+                terms.extend(run.windows(2).map(String::from_iter));
+                terms.extend(run.iter().filter(|c| is_ideograph(**c)).map(char::to_string));
+            } else {
+                terms.push(run.iter().collect());
+            }
+        }
+    }
+    terms
+}
+
+/// The distinct terms of a prompt. A long one says what it wants at its start or its end.
+pub(super) fn query_terms(prompt: &str) -> Vec<String> {
+    let prompt = cut_middle(prompt, 8_000).unwrap_or_else(|| prompt.to_owned());
+    let mut seen: std::collections::HashSet<String> = STOP_WORDS.split_whitespace().map(str::to_owned).collect();
+    let mut terms = terms(&prompt);
+    terms.retain(|term| seen.insert(term.clone()));
+    if terms.len() > MAX_QUERY_TERMS {
+        terms.drain(MAX_QUERY_TERMS / 2..terms.len() - MAX_QUERY_TERMS / 2);
+    }
+    terms
 }

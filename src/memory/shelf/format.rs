@@ -1,9 +1,9 @@
 //! One memory's file: front matter, then Markdown.
 
-use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
@@ -27,9 +27,10 @@ pub struct Memory {
 }
 
 /// Whose a memory is.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize, Display)]
 #[cfg_attr(feature = "serve", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
+#[display(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Shelf {
     /// The team's, in `.kinet/memory/`.
@@ -40,9 +41,10 @@ pub enum Shelf {
 }
 
 /// What sort of thing a memory is.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display)]
 #[cfg_attr(feature = "serve", derive(schemars::JsonSchema), schemars(rename = "MemoryKind"))]
 #[serde(rename_all = "snake_case")]
+#[display(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Kind {
     /// How to run something.
@@ -61,18 +63,6 @@ pub enum Kind {
 impl Kind {
     pub(in crate::memory) const ALL: [Self; 5] =
         [Self::Command, Self::Convention, Self::Gotcha, Self::Decision, Self::Fact];
-}
-
-impl fmt::Display for Kind {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(formatter)
-    }
-}
-
-impl fmt::Display for Shelf {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(formatter)
-    }
 }
 
 impl FromStr for Kind {
@@ -167,6 +157,15 @@ pub(super) fn name_for(text: &str) -> String {
     let lowered = head(text, 200).to_lowercase();
     let words: Vec<_> = lowered.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).take(6).collect();
     if words.is_empty() { "memory".to_owned() } else { head(&words.join("-"), 40).trim_end_matches('-').to_owned() }
+}
+
+/// What must hold of a memory's file, for the property tests and the fuzzer.
+#[cfg(any(test, fuzzing))]
+pub(crate) fn check_properties(bytes: &[u8]) {
+    let Ok(document) = Document::parse(bytes) else { return };
+    let name = name_for(&document.text);
+    assert_eq!(check_name(&name), Ok(()));
+    assert_eq!(Document::parse(document.render(&name).expect("a name can be written").as_bytes()), Ok(document));
 }
 
 #[cfg(test)]

@@ -1,37 +1,40 @@
-//! Memories: a folder of Markdown files for the project, and one for the user.
+//! Memories: a folder of Markdown files for the project, with a list of them, and one for the user.
 
 mod format;
-mod knowledge_file;
-#[cfg(any(test, fuzzing))]
-pub(crate) mod properties;
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::ErrorKind;
-use std::path::PathBuf;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
 
+use memchr::memmem;
+
+#[cfg(any(test, fuzzing))]
+pub(crate) use self::format::check_properties;
 pub(super) use self::format::refuse_conflict;
 use self::format::{Document, check_name, name_for};
 pub use self::format::{Kind, Memory, Shelf};
-pub(super) use self::knowledge_file::{KNOWLEDGE_FILE, users_text};
 use super::places::{Versions, read_if_present, without_links};
-use super::plan::{Action, Folder, Plan, difference};
-use super::secrets::refuse_secrets;
+use super::plan::{Action, Plan, Planned, difference, refuse_secrets};
 use super::{Listing, MemoryDraft, MemoryName, Places};
 use crate::Error;
 use crate::base::files::{self, Readers};
-use crate::base::text::{decode, fingerprint, head};
+use crate::base::text::{Decoded, Form, decode, fingerprint, head, summary};
 
 const MAX_CHARS: usize = 4_000;
-const SHELVES: [Shelf; 2] = [Shelf::Project, Shelf::Personal];
+pub(super) const KNOWLEDGE_FILE: &str = ".kinet/KNOWLEDGE.md";
+const START: &str = "<!-- kinet:memory:start -->";
+const END: &str = "<!-- kinet:memory:end -->";
 
 /// A shelf's folder, which need not exist.
 #[derive(Clone)]
-pub(super) struct ShelfFolder {
+pub(super) struct Folder {
     pub shelf: Shelf,
     pub path: PathBuf,
 }
 
-impl ShelfFolder {
+impl Folder {
     pub(super) fn of(places: &Places, shelf: Shelf) -> Result<Self, Error> {
         let path = match shelf {
             Shelf::Personal => places.home.join("memory"),
@@ -46,8 +49,8 @@ impl ShelfFolder {
     /// The shelves that there are here, or just `only`.
     pub(super) fn each(places: &Places, only: Option<Shelf>) -> impl Iterator<Item = Result<Self, Error>> {
         let exists = |shelf: Shelf| shelf == Shelf::Personal || places.has_project_folder();
-        let wanted = SHELVES.into_iter().filter(move |shelf| only.map_or(exists(*shelf), |only| only == *shelf));
-        wanted.map(|shelf| Self::of(places, shelf))
+        let is_wanted = move |shelf: &Shelf| only.map_or(exists(*shelf), |only| only == *shelf);
+        [Shelf::Project, Shelf::Personal].into_iter().filter(is_wanted).map(|shelf| Self::of(places, shelf))
     }
 
     /// The name and the directory entry of each memory, in no order.
@@ -73,12 +76,8 @@ impl ShelfFolder {
     }
 
     fn read_all(&self) -> Vec<Result<Memory, Error>> {
-        let mut found = match self.scan() {
-            Ok(found) => found,
-            Err(error) => return vec![Err(error)],
-        };
-        found.sort_by(|(one, _), (other, _)| one.cmp(other));
-        found.iter().map(|(name, _)| self.read(name)).collect()
+        let names = self.scan().map(|found| BTreeSet::from_iter(found.into_iter().map(|(name, _)| name)));
+        names.map_or_else(|error| vec![Err(error)], |names| names.iter().map(|name| self.read(name)).collect())
     }
 
     fn file(&self, name: &str) -> Result<PathBuf, Error> {
@@ -95,8 +94,8 @@ impl ShelfFolder {
 }
 
 pub(super) fn all(places: &Places) -> Listing<Memory> {
-    let read = |folder: Result<ShelfFolder, Error>| folder.map_or_else(|error| vec![Err(error)], |one| one.read_all());
-    ShelfFolder::each(places, None).flat_map(read).collect()
+    let read = |folder: Result<Folder, Error>| folder.map_or_else(|error| vec![Err(error)], |one| one.read_all());
+    Folder::each(places, None).flat_map(read).collect()
 }
 
 pub(super) fn find(places: &Places, wanted: &MemoryName) -> Result<Memory, Error> {
@@ -110,32 +109,28 @@ pub(super) fn earlier_versions(places: &Places, wanted: &MemoryName) -> Result<V
     folder.iter().flat_map(|folder| folder.versions(places, &wanted.name).list()).map(read).collect()
 }
 
-fn with_versions(places: &Places, wanted: &MemoryName) -> Result<Option<ShelfFolder>, Error> {
+fn with_versions(places: &Places, wanted: &MemoryName) -> Result<Option<Folder>, Error> {
     locate(places, wanted, |folder| !folder.versions(places, &wanted.name).list().is_empty())
 }
 
 /// The first of the shelves that `wanted` allows on which `fits` holds.
-fn locate(
-    places: &Places,
-    wanted: &MemoryName,
-    fits: impl Fn(&ShelfFolder) -> bool,
-) -> Result<Option<ShelfFolder>, Error> {
+fn locate(places: &Places, wanted: &MemoryName, fits: impl Fn(&Folder) -> bool) -> Result<Option<Folder>, Error> {
     check_name(&wanted.name)?;
-    ShelfFolder::each(places, wanted.shelf).find(|folder| folder.as_ref().map_or(true, &fits)).transpose()
+    Folder::each(places, wanted.shelf).find(|folder| folder.as_ref().map_or(true, &fits)).transpose()
 }
 
 fn no_such(name: &str) -> Error {
     Error::invalid(format!("there is no memory {name:?}. `kinet memory list` shows the names."))
 }
 
-pub(super) fn plan_save<'a>(places: &'a Places, draft: &MemoryDraft) -> Result<Plan<'a>, Error> {
+pub(super) fn plan_save<'a>(places: &'a Places, draft: &MemoryDraft) -> Planned<'a> {
     draft.name.as_deref().map_or(Ok(()), check_name)?;
     let text = decode(draft.text.as_bytes()).unwrap_or_default().trim().to_owned();
     if !(1..=MAX_CHARS).contains(&text.chars().count()) {
         let advice = "Say one thing, and keep longer text in a knowledge item.";
         return Err(Error::invalid(format!("a memory has 1 to {MAX_CHARS} characters of text. {advice}")));
     }
-    let folder = ShelfFolder::of(places, draft.shelf)?;
+    let folder = Folder::of(places, draft.shelf)?;
     let name = draft.name.clone().unwrap_or_else(|| free_name(&folder, &text));
     let path = folder.file(&name)?;
     let before = read_if_present(&path)?;
@@ -150,15 +145,15 @@ pub(super) fn plan_save<'a>(places: &'a Places, draft: &MemoryDraft) -> Result<P
     plan(places, folder, name, Action::saving(before.is_some()), Some(after))
 }
 
-pub(super) fn plan_forget<'a>(places: &'a Places, wanted: &MemoryName) -> Result<Plan<'a>, Error> {
+pub(super) fn plan_forget<'a>(places: &'a Places, wanted: &MemoryName) -> Planned<'a> {
     // Once the project's is forgotten, asking again must not take a personal one of the same name.
     let knows =
-        |folder: &ShelfFolder| folder.holds(&wanted.name) || !folder.versions(places, &wanted.name).list().is_empty();
+        |folder: &Folder| folder.holds(&wanted.name) || !folder.versions(places, &wanted.name).list().is_empty();
     let folder = locate(places, wanted, knows)?.ok_or_else(|| no_such(&wanted.name))?;
     plan(places, folder, wanted.name.clone(), Action::FORGET, None)
 }
 
-pub(super) fn plan_restore<'a>(places: &'a Places, wanted: &MemoryName) -> Result<Plan<'a>, Error> {
+pub(super) fn plan_restore<'a>(places: &'a Places, wanted: &MemoryName) -> Planned<'a> {
     let name = &wanted.name;
     let folder = with_versions(places, wanted)?
         .ok_or_else(|| Error::invalid(format!("no earlier version of a memory {name:?} is kept")))?;
@@ -171,34 +166,30 @@ pub(super) fn plan_restore<'a>(places: &'a Places, wanted: &MemoryName) -> Resul
 }
 
 /// A name that was not chosen never replaces another memory.
-fn free_name(folder: &ShelfFolder, text: &str) -> String {
+fn free_name(folder: &Folder, text: &str) -> String {
     let name = name_for(text);
     let fallback = format!("{name}-{}", head(&fingerprint(text), 6));
     let is_ours = |name: &str| folder.read(name).is_ok_and(|memory| memory.text == text);
     if is_ours(&fallback) || folder.holds(&name) && !is_ours(&name) { fallback } else { name }
 }
 
-fn plan(
-    places: &Places,
-    folder: ShelfFolder,
-    name: String,
-    action: Action,
-    after: Option<Vec<u8>>,
-) -> Result<Plan<'_>, Error> {
+fn plan(places: &Places, folder: Folder, name: String, action: Action, after: Option<Vec<u8>>) -> Planned<'_> {
     let path = folder.file(&name)?;
     let before = read_if_present(&path)?;
     let is_shared = folder.shelf == Shelf::Project;
     let readers = if is_shared { Readers::Anyone } else { Readers::Owner };
     if is_shared {
         refuse_secrets(places, &after.as_deref().and_then(decode).unwrap_or_default())?;
-        knowledge_file::check(places)?;
+        // The list must be one that can be rewritten without risk to the user's text.
+        KnowledgeFile::read(places)?;
     }
     Ok(Plan {
         action,
         subject: if is_shared { "the project memory" } else { "the personal memory" },
         name: name.clone(),
         is_automatic: is_shared,
-        folder: if is_shared { Folder::Shared(folder.path.clone()) } else { Folder::Private(folder.path.clone()) },
+        folder: folder.path.clone(),
+        readers,
         changes: difference(&path, before.as_deref(), after.as_deref()).into_iter().collect(),
         warnings: Vec::new(),
         commit: Box::new(move || {
@@ -213,13 +204,78 @@ fn plan(
             }
             // Even with no change, since a merge or a crash may have left the list behind.
             if is_shared {
-                knowledge_file::rewrite(
-                    places,
-                    &folder.path,
-                    &Vec::from_iter(folder.read_all().into_iter().flatten()),
-                )?;
+                let memories = Vec::from_iter(folder.read_all().into_iter().flatten());
+                KnowledgeFile::read(places)?.rewrite(&folder.path, &memories)?;
             }
             Ok(kept)
         }),
     })
+}
+
+/// `.kinet/KNOWLEDGE.md`: kinet's list between two markers, and the user's own bytes around them.
+pub(super) struct KnowledgeFile {
+    path: PathBuf,
+    bytes: Vec<u8>,
+    form: Form,
+    /// From the start of one marker to the end of the other.
+    generated: Option<Range<usize>>,
+}
+
+impl KnowledgeFile {
+    pub(super) fn read(places: &Places) -> Result<Self, Error> {
+        let path = places.in_project(KNOWLEDGE_FILE)?;
+        let bytes = read_if_present(&path)?.unwrap_or_default();
+        // The list is spliced in as bytes, so the user's own need not be valid.
+        let not_text = || Error::invalid(format!("{KNOWLEDGE_FILE} is not text. Save it as UTF-8."));
+        let form = Decoded::new(&bytes).ok_or_else(not_text)?.form;
+        let [start, end] = [START, END].map(|marker| form.fragment(marker));
+        let [starts, ends] = [&start, &end].map(|marker| memmem::find_iter(&bytes, marker).collect::<Vec<_>>());
+        let generated = match (starts.as_slice(), ends.as_slice()) {
+            ([], []) => None,
+            ([from], [to]) if from < to => Some(*from..to + end.len()),
+            _ => {
+                let fix = format!("It needs one line `{START}` and, after it, one line `{END}`.");
+                return Err(Error::invalid(format!("{KNOWLEDGE_FILE} has markers missing or repeated. {fix}")));
+            }
+        };
+        Ok(Self { path, bytes, form, generated })
+    }
+
+    /// The user's bytes, with `middle` in place of the list.
+    fn around(&self, middle: &str) -> Vec<u8> {
+        match &self.generated {
+            Some(list) => [&self.bytes[..list.start], &self.form.fragment(middle), &self.bytes[list.end..]].concat(),
+            None if self.bytes.is_empty() => self.form.file(&format!("{middle}\n")),
+            None => [self.bytes.clone(), self.form.fragment(&format!("\n{middle}\n"))].concat(),
+        }
+    }
+
+    /// What stands outside the markers.
+    pub(super) fn users_text(self) -> String {
+        decode(&self.around("")).unwrap_or_default()
+    }
+
+    fn rewrite(self, folder: &Path, memories: &[Memory]) -> Result<(), Error> {
+        let bytes = self.around(&list(memories));
+        // The draft is made under the lock, where the next writer sweeps up after a crash.
+        if bytes == self.bytes { Ok(()) } else { files::replace_from(folder, &self.path, &bytes, Readers::Anyone) }
+    }
+}
+
+/// Every heading is always there, and nothing is counted or dated, so that two branches' lists merge.
+fn list(memories: &[Memory]) -> String {
+    let mut text = format!(
+        "{START}\n<!-- Version 1. Made from the files in memory/. Edit those, or write outside the markers. -->\n"
+    );
+    for kind in Kind::ALL {
+        let name = kind.to_string();
+        text += &format!("\n## {}{}s\n\n", name[..1].to_uppercase(), &name[1..]);
+        for memory in memories.iter().filter(|memory| memory.kind == kind) {
+            let link = memory.name.replace('%', "%25").replace(' ', "%20").replace('(', "%28").replace(')', "%29");
+            // A memory that quotes a marker must not become one.
+            let line = format!("- [{}](memory/{link}.md): {}\n", memory.name, summary(&memory.text, 120));
+            text += &line.replace("<!--", "&lt;!--");
+        }
+    }
+    format!("{text}\n{END}").replace("\n\n\n", "\n\n")
 }

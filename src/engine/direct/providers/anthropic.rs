@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_with::skip_serializing_none;
 
 use super::catalog::Target;
 use super::failure::{WireError, parse_payload};
@@ -73,17 +74,16 @@ struct Message<'a> {
     content: Vec<Block<'a>>,
 }
 
+#[skip_serializing_none]
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Block<'a> {
     Text {
         text: &'a str,
-        #[serde(skip_serializing_if = "Option::is_none")]
         cache_control: Option<CacheControl>,
     },
     Image {
         source: Source<'a>,
-        #[serde(skip_serializing_if = "Option::is_none")]
         cache_control: Option<CacheControl>,
     },
     ToolUse {
@@ -95,7 +95,6 @@ enum Block<'a> {
         tool_use_id: Cow<'a, str>,
         content: Output<'a>,
         is_error: bool,
-        #[serde(skip_serializing_if = "Option::is_none")]
         cache_control: Option<CacheControl>,
     },
     #[serde(untagged)]

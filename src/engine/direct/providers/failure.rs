@@ -1,13 +1,21 @@
-//! Reading the many shapes of a provider's error, and saying what to do about it.
+//! Reading the many shapes of a provider's error, and what to do about it: a fix to name, or something to leave out.
+
+use std::borrow::Cow;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use reqwest::StatusCode;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::Request;
 use super::catalog::Target;
 use crate::base::text;
+use crate::engine::direct::entry::{CallResult, Entry};
+use crate::event::Notice;
 use crate::process::parse_frame;
+use crate::tool::Image;
 use crate::{Error, ErrorKind};
 
 const MAX_MESSAGE_CHARS: usize = 600;
@@ -21,6 +29,9 @@ const TOO_LARGE: [&str; 7] = [
     "exceeds the available context",
 ];
 const NO_QUOTA: [&str; 4] = ["insufficient_quota", "billing_error", "credit balance", "insufficient balance"];
+const ABOUT_IMAGES: [&str; 3] = ["image", "multimodal", "vision"];
+const ABOUT_SCHEMAS: [&str; 5] = ["schema", "response_format", "output_config", "output format", "grammar"];
+const MAX_CAUSE_CHARS: usize = 300;
 
 /// An error as a string, as an object, inside another object's `error`, or first in a list.
 #[derive(Debug, Deserialize)]
@@ -160,4 +171,56 @@ pub(crate) fn explain(mut error: Error, target: &Target) -> Error {
     let cause = text::head(&cause, MAX_MESSAGE_CHARS).trim_end_matches(['.', ':', ' ', '\n']);
     error.message = format!("{}: {cause}. {fix}", target.id()).trim_end().to_owned();
     error
+}
+
+/// What requests leave out because the provider cannot take it.
+///
+/// An image stays in the history, so one that a model rejects would otherwise fail every later turn.
+pub(crate) struct Omissions {
+    no_images: AtomicBool,
+    no_strict_schema: AtomicBool,
+}
+
+impl Omissions {
+    pub(super) fn new(target: &Target) -> Self {
+        let is_strict = target.provider.settings.strict_schemas == Some(true);
+        Self { no_images: false.into(), no_strict_schema: (!is_strict).into() }
+    }
+
+    /// Gives up what `error` complains of, if `request` had it. Each thing is given up once.
+    pub(crate) fn add(&self, target: &Target, error: &Error, request: &Request<'_>) -> Option<Notice> {
+        let words = error.message.to_lowercase().replace(&target.model.to_lowercase(), "");
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(phrase));
+        // llama-server turns an image down with status 500.
+        if error.kind != ErrorKind::InvalidRequest && !words.contains("not supported") {
+            return None;
+        }
+        let (model, cause) =
+            (target.id(), text::summary(&target.provider.redact(error.message.clone()), MAX_CAUSE_CHARS));
+        if says(&ABOUT_IMAGES) && request.images().next().is_some() && !self.no_images.swap(true, Relaxed) {
+            let message = format!("{model} rejected an image, so it goes on without seeing any ({cause})");
+            return Some(Notice::warning("images_dropped", message));
+        }
+        if says(&ABOUT_SCHEMAS) && request.schema.is_some() && !self.no_strict_schema.swap(true, Relaxed) {
+            let message = format!("{model} cannot enforce the schema, so only the prompt asks for it ({cause})");
+            return Some(Notice::info("schema_not_enforced", message));
+        }
+        None
+    }
+
+    /// The messages and the schema of `request`, without what was given up.
+    pub(super) fn apply<'a>(&self, request: &Request<'a>) -> (Cow<'a, [Entry]>, Option<&'a Value>) {
+        let mut messages = Cow::Borrowed(request.messages);
+        if self.no_images.load(Relaxed) {
+            messages.to_mut().iter_mut().for_each(replace_images_with_notes);
+        }
+        (messages, request.schema.filter(|_| !self.no_strict_schema.load(Relaxed)))
+    }
+}
+
+fn replace_images_with_notes(entry: &mut Entry) {
+    if let Entry::User { text, images, .. } | Entry::Result(CallResult { text, images, .. }) = entry {
+        let note = |image: Image| format!("\n\n[The image {} could not be shown to you.]", image.name());
+        text.extend(images.drain(..).map(note));
+    }
 }

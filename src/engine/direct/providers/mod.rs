@@ -4,11 +4,9 @@ mod anthropic;
 mod catalog;
 mod client;
 mod failure;
-mod omissions;
 mod openai;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod properties;
-mod sse;
 #[cfg(test)]
 mod tests;
 

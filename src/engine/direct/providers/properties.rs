@@ -3,19 +3,14 @@
 use bytes::Bytes;
 
 use super::anthropic::MESSAGES;
+use super::client::Response;
 use super::openai::CHAT_COMPLETIONS;
-use super::sse::Response;
 use super::{Entry, Error, Part, Providers, Reply, Request, StopReason, Wire};
 use crate::engine::direct::history::History;
 use crate::engine::kit::Voice;
 
-pub(crate) fn check_messages(body: &[u8]) {
-    check(&MESSAGES, body);
-}
-
-pub(crate) fn check_chat_completions(body: &[u8]) {
-    check(&CHAT_COMPLETIONS, body);
-}
+pub(crate) const CHECK_MESSAGES: fn(&[u8]) = |body| check(&MESSAGES, body);
+pub(crate) const CHECK_CHAT_COMPLETIONS: fn(&[u8]) = |body| check(&CHAT_COMPLETIONS, body);
 
 fn check(wire: &Wire, body: &[u8]) {
     let whole = decode_in_chunks(wire, body, usize::MAX);

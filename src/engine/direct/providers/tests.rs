@@ -254,12 +254,7 @@ fn a_cut_or_refused_reply_says_so_and_holds_no_call() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        cases: 64,
-        ..Default::default()
-    })]
+    #![proptest_config(ProptestConfig { cases: 64, ..crate::properties::tests::seeded() })]
 
     #[test]
     fn calls_are_put_together_however_they_are_split(values in vec(".{0,20}", 1..5), size in 1..12usize) {

@@ -1,25 +1,33 @@
-//! Fitting the files to their caps.
+//! Fitting the files to their caps, and listing those that apply only sometimes within a cap of its own.
 
-use super::formats::Tool;
+use super::condition::{Condition, Tool};
 use super::found::File;
 use crate::base::text;
-use crate::blocks::{Block, Piece, PieceStatus, When};
+use crate::blocks::{Block, Piece, When};
 use crate::event::Notice;
-use crate::guidance::discover::ContextSettings;
+use crate::guidance::discover::{ContextSettings, Guidance};
+use crate::workspace::Project;
 
 /// A shorter scrap of a file would mislead more than help.
 const MIN_CUT_CHARS: usize = 200;
 const SETTING: &str = "max_instruction_chars";
+/// How the list says that it is full.
+pub(crate) const LIST_IS_FULL: &str = "more rules are not listed";
+const LIST_SOURCE: &str = "rule-list";
+const MAX_LIST_CHARS: usize = 8_000;
+const MAX_FIELD_CHARS: usize = 240;
+const INTRODUCTION: &str = "Read a rule before you touch a file that it covers, or when its description fits the task. \
+                            Paths start at the project's root.";
 
 /// A limit on one file, and the setting that raises it.
 #[derive(Debug, Clone, Copy)]
-pub(in crate::guidance::discover) struct Cap {
+pub(super) struct Cap {
     pub setting: &'static str,
     pub chars: usize,
 }
 
 impl Cap {
-    pub(in crate::guidance::discover) fn of_kinet_file(block: Block, settings: &ContextSettings) -> Self {
+    pub(super) fn of_kinet_file(block: Block, settings: &ContextSettings) -> Self {
         match block {
             Block::Rules => Self { setting: "max_rules_chars", chars: settings.max_rules_chars() },
             _ => Self { setting: "max_context_chars", chars: settings.max_context_chars() },
@@ -28,15 +36,11 @@ impl Cap {
 }
 
 /// Cuts a piece to the start of its `body`, if it is over the cap.
-pub(in crate::guidance::discover) fn keep_start(
-    piece: &mut Piece,
-    body: &str,
-    Cap { setting, chars: cap }: Cap,
-) -> Option<Notice> {
+pub(super) fn keep_start(piece: &mut Piece, body: &str, Cap { setting, chars: cap }: Cap) -> Option<Notice> {
     let chars = Some(piece.report.chars).filter(|chars| *chars > cap)?;
     let kept = format!("{}\n[… cut by kinet: the first {cap} of {chars} characters …]", text::head(body, cap));
     replace_body(piece, body, &kept);
-    record_cut(piece, cap, format!("cut to its first {cap} characters by {setting}"));
+    piece.report.mark_cut(cap, format!("cut to its first {cap} characters by {setting}"));
     Some(cut_notice(&format!("{} was cut to its first {cap} of {chars} characters", piece.report.source), setting))
 }
 
@@ -54,12 +58,12 @@ pub(super) fn fit(files: &[File], pieces: &mut [Piece], settings: &ContextSettin
         } else if !piece.is_sent() {
             continue;
         } else if file.tool == Tool::Kinet {
-            notices.extend(keep_start(piece, &file.body, Cap::of_kinet_file(file.block, settings)));
+            notices.extend(keep_start(piece, &file.body, Cap::of_kinet_file(file.block(), settings)));
         } else if chars <= room {
             room -= chars;
         } else if room >= MIN_CUT_CHARS.min(total).max(1) {
             notices.extend(keep_ends(piece, &file.body, room));
-            record_cut(piece, room, format!("cut from the middle to {room} characters by {SETTING}"));
+            piece.report.mark_cut(room, format!("cut from the middle to {room} characters by {SETTING}"));
             room = 0;
         } else {
             piece.defer(When::Never, format!("other files used up {SETTING} ({total})"));
@@ -86,12 +90,58 @@ fn replace_body(piece: &mut Piece, body: &str, kept: &str) {
     piece.text.push_str(kept);
 }
 
-fn record_cut(piece: &mut Piece, sent_chars: usize, reason: String) {
-    piece.report.status = PieceStatus::Cut;
-    piece.report.sent_chars = sent_chars;
-    piece.report.reason = Some(reason);
-}
-
 fn cut_notice(what: &str, setting: &str) -> Notice {
     Notice::warning("guidance_cut", format!("{what}. Shorten it, or raise [context] {setting}."))
+}
+
+/// The piece that names the listed rules, which apply only sometimes. It gives each its patterns, with those of its
+/// copies. `files` and `pieces` run in step.
+pub(super) fn list(files: &[File], pieces: &mut [Piece], project: &Project, guidance: &mut Guidance) -> Option<Piece> {
+    let folders = project.folders();
+    let mut listed: Vec<_> =
+        files.iter().zip(pieces).filter(|(_, p)| matches!(p.when, When::OnMatch(_) | When::Described)).collect();
+    listed.sort_by_key(|(file, _)| file.rank());
+    let (mut lines, mut room, mut unlisted) = (Vec::new(), MAX_LIST_CHARS, 0);
+    for (file, piece) in listed {
+        let mut patterns: Vec<&str> = Vec::new();
+        let copies = files.iter().filter(|copy| copy.duplicate_of.as_ref() == Some(&file.source));
+        for copy in [file].into_iter().chain(copies) {
+            let Condition::Globs(globs) = &copy.condition else { continue };
+            let own_folder = copy.depth.checked_sub(1).and_then(|index| folders.get(index));
+            let bases = folders.first().into_iter().chain(own_folder).map(|folder| folder.to_path_buf());
+            if let When::OnMatch(all) = &mut piece.when {
+                all.add(bases.collect(), globs);
+            }
+            let new: Vec<_> = globs.iter().map(String::as_str).filter(|glob| !patterns.contains(glob)).collect();
+            patterns.extend(new);
+        }
+        let line = line(file, &patterns);
+        if let Some(left) = room.checked_sub(line.chars().count() + 1) {
+            room = left;
+            lines.push(line);
+            continue;
+        }
+        unlisted += 1;
+        if patterns.is_empty() {
+            piece.defer(When::Never, "the list of rules is full");
+        }
+    }
+    if unlisted > 0 {
+        lines.push(format!("[… {unlisted} {LIST_IS_FULL} …]"));
+        let message = format!("{unlisted} rules did not fit in the list. Merge rules, or shorten their descriptions.");
+        guidance.notices.push(Notice::warning("guidance_cut", message));
+    }
+    let body = format!("{INTRODUCTION}\n\n{}", lines.join("\n"));
+    (!lines.is_empty()).then(|| Piece::new(Block::Rules, LIST_SOURCE, "Rules that apply only sometimes", &body))
+}
+
+fn line(file: &File, patterns: &[&str]) -> String {
+    let mut line = format!("- {}", file.source);
+    if !patterns.is_empty() {
+        line += &format!(" (for {})", text::summary(&patterns.join(", "), MAX_FIELD_CHARS));
+    }
+    if let Some(description) = &file.description {
+        line += &format!(": {}", text::summary(description, MAX_FIELD_CHARS));
+    }
+    line
 }

@@ -1,11 +1,40 @@
 //! When a rule applies, as its own tool would decide.
 
-use super::formats::Tool;
-use super::front_matter::{CONDITION_KEYS, Document};
+use super::markdown::{CONDITION_KEYS, Document};
 use crate::blocks::parse_glob;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+/// Whose format a file is in. When the budget is short, earlier ones keep their text first.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Tool {
+    /// Named by `instruction_files`.
+    Configured,
+    #[default]
+    Agents,
+    /// kinet's own files, which have caps of their own.
+    Kinet,
+    Malac,
+    Claude,
+    Gemini,
+    Copilot,
+    Cursor,
+    Windsurf,
+    Cline,
+}
+
+impl Tool {
+    /// How long a chain of `@path` imports may be. Zero for a tool that has none.
+    pub(super) fn import_hops(self) -> usize {
+        match self {
+            Self::Configured | Self::Agents | Self::Malac | Self::Claude => 4,
+            Self::Gemini => 5,
+            Self::Kinet | Self::Copilot | Self::Cursor | Self::Windsurf | Self::Cline => 0,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(super) enum Condition {
+    #[default]
     Always,
     /// When a file that matches one of these comes up.
     Globs(Vec<String>),

@@ -1,16 +1,19 @@
-//! The files found so far, each under one name.
+//! The files found so far, each under one name and each text once, wherever a path may lead.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::condition::{self, Condition};
-use super::formats::{CONTEXT_FILE, Tool};
-use super::read::{self, Contents, Owner, Problem};
-use super::{front_matter, markdown};
+use super::condition::{self, Condition, Tool};
+use super::markdown;
+use crate::base::files::{self, ReadError};
+use crate::base::text::Decoded;
 use crate::blocks::{Block, PieceStatus};
 use crate::event::Notice;
 use crate::guidance::discover::Request;
+use crate::workspace::Project;
 
+pub(super) const CONTEXT_FILE: &str = "KINET-CONTEXT.md";
+const MAX_FILE_BYTES: u64 = 4 << 20;
 /// Many large files must not hold up a turn.
 const MAX_TOTAL_BYTES: usize = 16 << 20;
 
@@ -23,11 +26,10 @@ pub(super) struct Origin {
     pub depth: usize,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct File {
     pub source: String,
     pub path: PathBuf,
-    pub block: Block,
     pub tool: Tool,
     pub owner: Owner,
     pub depth: usize,
@@ -50,6 +52,10 @@ pub(super) struct File {
 }
 
 impl File {
+    pub(super) fn block(&self) -> Block {
+        if self.tool == Tool::Kinet && self.path.ends_with(CONTEXT_FILE) { Block::Context } else { Block::Rules }
+    }
+
     pub(super) fn is_usable(&self) -> bool {
         self.left_out.is_none() && (self.native || !matches!(self.condition, Condition::Never(_)))
     }
@@ -151,7 +157,7 @@ impl<'a> Found<'a> {
             let notice = Notice::warning("guidance_cut", message);
             return Some(self.add_skipped(path, origin, "the files before it exceed 16 MiB", Some(notice)));
         }
-        let contents = match read::read(path, origin.owner, self.request.project) {
+        let contents = match read(path, origin.owner, self.request.project) {
             Ok(contents) => contents,
             Err(Problem::Absent) => return None,
             Err(problem) => return Some(self.add_problem(path, origin, &problem)),
@@ -161,13 +167,13 @@ impl<'a> Found<'a> {
         let file = &mut self.files[index];
         file.body = match origin.tool {
             Tool::Claude => markdown::plain(&contents.text),
-            _ if is_rule => front_matter::parse(&contents.text).body.to_owned(),
+            _ if is_rule => markdown::parse(&contents.text).body.to_owned(),
             _ => contents.text.clone(),
         };
         if file.body.is_empty() {
             file.skip("it has no text");
         } else if is_rule {
-            let reading = condition::read(origin.tool, &front_matter::parse(&contents.text));
+            let reading = condition::read(origin.tool, &markdown::parse(&contents.text));
             (file.condition, file.description) = (reading.condition, reading.description);
             let warn = |mistake| Notice::warning("rule_mistake", format!("{} {mistake}", file.source));
             self.notices.extend(reading.mistakes.iter().map(warn));
@@ -180,24 +186,8 @@ impl<'a> Found<'a> {
     fn push(&mut self, path: &Path, Origin { tool, owner, depth }: Origin) -> usize {
         let (index, source) = (self.files.len(), self.label(path));
         self.by_source.insert(source.clone(), index);
-        self.files.push(File {
-            source,
-            path: path.to_owned(),
-            block: if tool == Tool::Kinet && path.ends_with(CONTEXT_FILE) { Block::Context } else { Block::Rules },
-            tool,
-            owner,
-            depth,
-            order: vec![depth, index],
-            contents: None,
-            body: String::new(),
-            condition: Condition::Always,
-            description: None,
-            left_out: None,
-            duplicate_of: None,
-            native: false,
-            engine_cut: None,
-            garbled_by_engine: false,
-        });
+        let (path, order) = (path.to_owned(), vec![depth, index]);
+        self.files.push(File { source, path, tool, owner, depth, order, ..File::default() });
         index
     }
 }
@@ -210,4 +200,132 @@ pub(super) fn settled(folder: &Path) -> PathBuf {
 /// A file's path with no `..` and no link but, perhaps, the file itself.
 pub(super) fn settled_file(path: &Path) -> PathBuf {
     path.parent().zip(path.file_name()).map_or_else(|| settled(path), |(folder, name)| settled(folder).join(name))
+}
+
+/// Who put a file where it is, which decides where it may lead.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Owner {
+    /// It may lead anywhere.
+    User,
+    /// It must stay inside the project, and out of `.git`.
+    #[default]
+    Project,
+}
+
+#[derive(Debug)]
+pub(super) struct Contents {
+    /// The path with its links resolved.
+    pub real: PathBuf,
+    /// Decoded and trimmed.
+    pub text: String,
+    pub bytes: Vec<u8>,
+    pub is_utf16: bool,
+    is_lossy: bool,
+}
+
+impl Contents {
+    /// The warning about a file that is not valid text, which is sent all the same.
+    pub(super) fn notice(&self, source: &str) -> Option<Notice> {
+        let effect = "so the model gets it with some characters missing";
+        let message = format!("{source} is not valid text, {effect}. Save it as UTF-8.");
+        self.is_lossy.then(|| Notice::warning("rule_mistake", message))
+    }
+}
+
+/// Why a file gave no text. Each message reads on from the file's name.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Problem {
+    #[error("does not exist")]
+    Absent,
+    #[error("leads outside the project or into .git")]
+    Outside,
+    #[error("is a link that leads round in a loop")]
+    Loop,
+    #[error(transparent)]
+    Unreadable(ReadError),
+}
+
+impl Problem {
+    pub(super) fn notice(&self, source: &str) -> Notice {
+        let fix = match self {
+            Self::Outside => "Keep the text in the project, or name the file in instruction_files in your own config.",
+            Self::Unreadable(ReadError::Binary) => "Save it as UTF-8.",
+            _ => "Make it a readable text file.",
+        };
+        Notice::warning("unreadable_file", format!("{source} {self}, so it was left out. {fix}"))
+    }
+}
+
+/// Resolves the links in `path`, if they stay where `owner` may go.
+pub(super) fn resolve(path: &Path, owner: Owner, project: &Project) -> Result<PathBuf, Problem> {
+    use rustix::io::Errno;
+    match path.canonicalize() {
+        Ok(real) if owner == Owner::User || project.owns(&real) => Ok(real),
+        Ok(_) => Err(Problem::Outside),
+        Err(error) => Err(match Errno::from_io_error(&error) {
+            Some(Errno::LOOP) => Problem::Loop,
+            Some(Errno::NOENT) if path.is_symlink() => Problem::Unreadable(ReadError::DanglingLink),
+            Some(Errno::NOENT | Errno::NOTDIR | Errno::NAMETOOLONG) => Problem::Absent,
+            _ => Problem::Unreadable(error.into()),
+        }),
+    }
+}
+
+pub(super) fn read(path: &Path, owner: Owner, project: &Project) -> Result<Contents, Problem> {
+    let real = resolve(path, owner, project)?;
+    let bytes = files::read_bytes(&real, MAX_FILE_BYTES).map_err(Problem::Unreadable)?;
+    let Decoded { text, form, is_lossy } = Decoded::new(&bytes).ok_or(Problem::Unreadable(ReadError::Binary))?;
+    Ok(Contents { real, text: text.trim().to_owned(), bytes, is_utf16: !form.is_utf8(), is_lossy })
+}
+
+/// Keeps one copy of each text.
+pub(super) fn mark_duplicates(found: &mut Found<'_>) {
+    let files = &mut found.files;
+    let mut best_first: Vec<usize> = (0..files.len()).filter(|index| files[*index].is_usable()).collect();
+    best_first.sort_by_key(|index| strength(&files[*index]));
+    let mut keepers: BTreeMap<String, usize> = BTreeMap::new();
+    for index in best_first {
+        let keeper = *keepers.entry(wording(&files[index])).or_insert(index);
+        let (file, kept) = (&files[index], &files[keeper]);
+        if keeper == index || !covers(kept, file) {
+            continue;
+        }
+        let [real, kept_real] = [file, kept].map(|file| file.contents.as_ref().map(|contents| &contents.real));
+        if file.native && real != kept_real {
+            let message = format!("The engine loads both {} and its copy, {}. Remove one.", kept.source, file.source);
+            let is_in_project = file.depth > 0 && kept.depth > 0;
+            found.notices.extend(is_in_project.then(|| Notice::warning("rule_mistake", message)));
+            continue;
+        }
+        let source = kept.source.clone();
+        files[index].left_out = Some((PieceStatus::Duplicate, format!("{source} has the same text")));
+        files[index].duplicate_of = Some(source);
+    }
+}
+
+/// The copy to keep is the one that applies most widely, and then the one that kinet cannot hold back.
+fn strength(file: &File) -> impl Ord + '_ {
+    let narrowness = match file.condition {
+        Condition::Always | Condition::Never(_) => 0,
+        Condition::Globs(_) => 1,
+        Condition::Described => 2,
+    };
+    (narrowness, !file.native, file.rank())
+}
+
+/// A listed rule takes on the patterns of its copies, but one that the engine loads cannot.
+fn covers(kept: &File, copy: &File) -> bool {
+    match (&kept.condition, &copy.condition) {
+        (Condition::Globs(kept_globs), Condition::Globs(globs)) if kept.native => {
+            globs.iter().all(|glob| kept_globs.contains(glob))
+        }
+        _ => true,
+    }
+}
+
+/// What a file says, apart from its spacing and from what some tools drop.
+fn wording(file: &File) -> String {
+    let text = file.contents.as_ref().map_or("", |contents| &contents.text);
+    let plain = markdown::plain(text);
+    if plain.is_empty() { text } else { &plain }.split_whitespace().collect::<Vec<_>>().join(" ")
 }

@@ -3,10 +3,8 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::path::{Path, PathBuf};
 
-use super::condition::Condition;
-use super::formats::Tool;
-use super::found::{File, Found, Origin, settled_file};
-use super::read::Owner;
+use super::condition::{Condition, Tool};
+use super::found::{File, Found, Origin, Owner, settled_file};
 use super::{markdown, native};
 use crate::event::Notice;
 
@@ -78,17 +76,14 @@ fn locate(found: &Found<'_>, importer: usize, target: &str) -> Option<PathBuf> {
 
 /// The engine would ask before it left the working directory, and nobody is there to answer.
 fn engine_follows(found: &Found<'_>, importer: usize, path: &Path) -> bool {
-    let project = found.request.project;
-    let importer = &found.files[importer];
-    let is_users = importer.owner == Owner::User && !native::is_above_root(importer);
-    path.canonicalize().is_ok_and(|real| is_users || real.starts_with(&project.cwd))
+    let is_free = native::is_users_own(&found.files[importer]);
+    path.canonicalize().is_ok_and(|real| is_free || real.starts_with(&found.request.project.cwd))
 }
 
 /// Adds an import, or the reason why it fails. `None` unless there is a file to go on with.
 fn add(found: &mut Found<'_>, importer: usize, target: &str, path: &Path, hops_left: usize) -> Option<usize> {
     let from = &found.files[importer];
-    let is_free = from.owner == Owner::User && !native::is_above_root(from);
-    let owner = if is_free { found.owner_of(path) } else { Owner::Project };
+    let owner = if native::is_users_own(from) { found.owner_of(path) } else { Owner::Project };
     let (origin, source, order) =
         (Origin { tool: from.tool, owner, depth: from.depth }, from.source.clone(), from.order.clone());
     let warn = |fix: &str| Notice::warning("rule_mistake", format!("{source} imports {target:?}, {fix}"));

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::formats::{MARKDOWN, Tool};
-use super::found::{File, Found, Origin, settled};
-use super::read::Owner;
-use super::{folder, markdown};
+use super::condition::Tool;
+use super::found::{File, Found, Origin, Owner, settled};
+use super::markdown;
+use super::search::{MARKDOWN, add_folder};
 use crate::base::{files, text};
 use crate::event::Notice;
 
@@ -14,8 +14,8 @@ const MAX_SETTINGS_BYTES: u64 = 1 << 20;
 /// Sorts the files above the repository after the user's own, and tells the two apart.
 const ABOVE_ROOT: usize = usize::MAX;
 
-pub(super) fn is_above_root(file: &File) -> bool {
-    file.order.get(1) == Some(&ABOVE_ROOT)
+pub(super) fn is_users_own(file: &File) -> bool {
+    file.owner == Owner::User && file.order.get(1) != Some(&ABOVE_ROOT)
 }
 
 pub(super) fn mark(found: &mut Found<'_>) {
@@ -31,7 +31,7 @@ pub(super) fn mark(found: &mut Found<'_>) {
         let file = table.files.iter().map(|name| home.join(name)).find(|path| has_text(path));
         let mut loaded = Vec::from_iter(file.and_then(|path| found.add_file(&path, origin)));
         for name in &table.rule_folders {
-            loaded.extend(folder::add(found, &home.join(name), origin, MARKDOWN));
+            loaded.extend(add_folder(found, &home.join(name), origin, MARKDOWN));
         }
         loaded.into_iter().for_each(|index| adopt(found, index));
     }
@@ -74,7 +74,7 @@ fn project_files(found: &mut Found<'_>, home: Option<&Path>) -> Vec<usize> {
             loaded.extend(found.add_file(&path, origin));
         }
         for path in paths(folder, &loads.rule_folders) {
-            let rules = folder::add(found, &path, origin, MARKDOWN);
+            let rules = add_folder(found, &path, origin, MARKDOWN);
             loaded.extend(rules.into_iter().filter(|index| !links_out(&found.files[*index], &project.cwd)));
         }
         found.files[known..].iter_mut().filter(|_| depth == 0).for_each(|file| file.order.insert(1, ABOVE_ROOT));
