@@ -248,6 +248,14 @@ export type Op =
        */
       approve?: Approve | null;
       /**
+       * Lets commands in the sandbox use the network.
+       */
+      network?: boolean | null;
+      /**
+       * Standing approvals, each for the simple commands that match a pattern such as `cargo fetch*`.
+       */
+      allow_commands?: string[] | null;
+      /**
        * Lets the repository's hooks, MCP servers and settings load.
        */
       trust?: boolean | null;
@@ -836,6 +844,10 @@ export interface ApprovalRequested {
    */
   command?: string | null;
   /**
+   * What the command would get beyond its sandbox, each in a few words, where the engine asks for no more than that.
+   */
+  grants?: string[];
+  /**
    * The changes that would be made.
    */
   changes?: Change[];
@@ -1112,6 +1124,10 @@ export interface EngineStatus {
    */
   auth?: string | null;
   /**
+   * What it lacks though it is usable, and the fix.
+   */
+  advice?: string | null;
+  /**
    * Why not, and the fix.
    */
   error?: Error | null;
@@ -1132,6 +1148,10 @@ export interface Capabilities {
    * It can be held to read-only access.
    */
   read_only?: boolean;
+  /**
+   * It holds the whole access table, for commands and file tools alike.
+   */
+  sandbox?: boolean;
   /**
    * It takes a message in mid-turn.
    */
@@ -1424,6 +1444,10 @@ export interface SessionInfo {
    * The session that it was forked from.
    */
   forked_from?: string | null;
+  /**
+   * Why it cannot be resumed, if its record cannot be read. The other fields then come from its log.
+   */
+  damaged?: string | null;
 }
 /**
  * Everything that a caller can choose of a session. Each field is named for its flag, and may be left out.
@@ -1453,6 +1477,14 @@ export interface NewSession {
    * What happens when it wants more.
    */
   approve?: Approve | null;
+  /**
+   * Lets commands in the sandbox use the network.
+   */
+  network?: boolean | null;
+  /**
+   * Standing approvals, each for the simple commands that match a pattern such as `cargo fetch*`.
+   */
+  allow_commands?: string[] | null;
   /**
    * Lets the repository's hooks, MCP servers and settings load.
    */

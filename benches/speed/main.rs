@@ -10,9 +10,10 @@ use anyhow::{Context, Result, bail};
 
 type Bench = fn(usize) -> Result<()>;
 
-const BENCHES: [(&str, Bench); 8] = [
+const BENCHES: [(&str, Bench); 9] = [
     ("turn", |_| turns::one_turn()),
     ("warm", |_| turns::warm_turns()),
+    ("sandbox", |_| turns::sandboxed_command()),
     ("flood", streaming::flood),
     ("latency", |_| streaming::latency()),
     ("context", sizes::context),

@@ -98,6 +98,10 @@ impl Talker {
     /// Sends a frame, and reads up to the first line that holds `end`.
     pub fn ask(&mut self, frame: &Value, end: &str) -> Result<String> {
         self.input.as_mut().context("no stdin")?.write_all(format!("{frame}\n").as_bytes())?;
+        self.read_until(end)
+    }
+
+    pub fn read_until(&mut self, end: &str) -> Result<String> {
         let mut line = String::new();
         while !line.contains(end) {
             line.clear();

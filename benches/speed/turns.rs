@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use kinet::testing::{Cli, Rig, Target};
+use kinet::testing::{Cli, Rig, Scenario, Target};
 use serde_json::{Value, json};
 
-use crate::measure::{Contender, KINET, Talker, command, compare, in_repository, rig, run, timed};
+use crate::measure::{Contender, KINET, Talker, block_on, command, compare, in_repository, rig, run, timed};
 
 const RULES: &str = "Keep prices in whole cents.";
 const PROMPT: &str = "Hello";
@@ -95,6 +95,26 @@ pub fn warm_turns() -> Result<()> {
         ("the bare CLI, relaunched", Box::new(|| run(&mut relaunch, "THE-ANSWER"))),
     ];
     compare("A later turn on claude, warm and relaunched", 21, &mut contenders).map(drop)
+}
+
+/// From `tool_started` to `tool_completed`.
+pub fn sandboxed_command() -> Result<()> {
+    let mut contenders = Vec::<Contender<'_>>::new();
+    for (name, access) in [("with no sandbox", "full"), ("in the sandbox", "workspace")] {
+        let script = (0..=101).fold(Scenario::new(), |script, _| script.shell("true").text("Done.").end_turn());
+        let rig = block_on(Rig::new(Target::DirectAnthropic, script))?;
+        let chat = ["chat", "--json", "-e", "direct", "--access", access, "--approve", "deny"];
+        let mut kinet = Talker::start(&mut command(&rig, KINET, &chat))?;
+        let sample = move || {
+            kinet.ask(&json!({ "type": "prompt", "text": PROMPT }), r#""type":"tool_started""#)?;
+            let took = timed(|| kinet.read_until(r#""type":"tool_completed""#).map(drop))?;
+            kinet.read_until(r#""type":"turn_ended""#)?;
+            ensure!(rig.model().requests().pop().is_some_and(|last| last.count("denied") == 0), "there is no sandbox");
+            Ok(took)
+        };
+        contenders.push((name, Box::new(sample)));
+    }
+    compare("`true` on Direct", 101, &mut contenders).map(drop)
 }
 
 fn bare_claude(rig: &Rig) -> Result<Contender<'static>> {

@@ -99,8 +99,7 @@ impl Redactor {
         let starts = self.secrets.iter().filter_map(|(secret, _)| {
             let window = bytes.len().saturating_sub(secret.len());
             let mut candidates = memchr::memchr_iter(secret.as_bytes()[0], &bytes[window..]).map(|at| window + at);
-            let starts_word = |at: usize| at == 0 || !bytes[at - 1].is_ascii_alphanumeric();
-            candidates.find(|&at| starts_word(at) && secret.as_bytes().starts_with(&bytes[at..]))
+            candidates.find(|&at| secret.as_bytes().starts_with(&bytes[at..]))
         });
         if let Some(start) = starts.min() {
             *held = delta.split_off(start);
@@ -122,7 +121,7 @@ mod tests {
     #[test]
     fn a_key_split_over_deltas_never_shows() {
         let redactor = Redactor::default().knowing(["sk-test-12345"]);
-        let text = "keys: sk-test-12345, sk-other";
+        let text = "keys: sk-test-12345, key%3Dsk-test-12345, sk-other";
         for size in 1..text.len() {
             let (mut held, mut shown) = (String::new(), String::new());
             for chunk in text.as_bytes().chunks(size) {
@@ -130,7 +129,7 @@ mod tests {
                 redactor.delta(&mut held, &mut delta);
                 shown += &delta;
             }
-            assert_eq!(shown + &held, "keys: [redacted], sk-other");
+            assert_eq!(shown + &held, "keys: [redacted], key%3D[redacted], sk-other");
         }
     }
 }

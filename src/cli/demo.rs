@@ -70,8 +70,8 @@ fn place(rig: &Rig, text: &str) -> &'static str {
     let launch = rig.fixture().and_then(|fixture| fixture.launches().pop());
     let request = rig.model().requests().pop();
     match (launch, request) {
-        (Some(launch), _) if launch.argv.iter().any(|word| word.contains(text)) => "--append-system-prompt",
         (Some(launch), _) if launch.prompts.iter().any(|prompt| prompt.contains(text)) => "prompt prefix",
+        (Some(launch), _) if launch.injected.contains(text) => "--append-system-prompt",
         (None, Some(request)) if request.system().contains(text) => "system prompt",
         (None, Some(request)) if request.text_of(Role::User).contains(text) => "first user message",
         _ => "not where it belongs",

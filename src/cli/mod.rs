@@ -1,9 +1,9 @@
 //! Parsing the command line, and starting the command.
 
 mod chat;
-mod check;
 mod context;
 mod demo;
+mod doctor;
 mod follow;
 mod input;
 mod knowledge;
@@ -18,6 +18,7 @@ mod sessions;
 mod signals;
 mod status;
 mod terminal;
+mod verify;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -52,7 +53,7 @@ enum Command {
     /// Be an agent for an editor, by the Agent Client Protocol on stdio
     Acp(serve::Acp),
     /// Prove against the installed CLIs what reaches the model, at no cost
-    Verify(check::Verify),
+    Verify(verify::Verify),
     /// Map this repository's files, packages and symbols in .kinet/index.md
     Index(project::Index),
     /// Show what a turn would be given, and why
@@ -69,7 +70,7 @@ enum Command {
     /// Let this repository's hooks, MCP servers and settings load, until they change
     Trust(project::Trust),
     /// Say which engines are usable, and how to fix the rest
-    Doctor(check::Doctor),
+    Doctor(doctor::Doctor),
     /// Run one turn on each engine against a scripted model, with no account, key or network
     Demo,
     /// Print the completion script for a shell
@@ -90,7 +91,7 @@ pub fn main() -> ExitCode {
         Command::Chat(arguments) => block_on(chat::main(arguments)),
         Command::Serve(arguments) => block_on(serve::http(arguments)),
         Command::Acp(arguments) => block_on(serve::acp(arguments)),
-        Command::Verify(arguments) => block_on(check::verify(arguments)),
+        Command::Verify(arguments) => block_on(verify::verify(arguments)),
         Command::Index(arguments) => project::index(&arguments),
         Command::Context(arguments) => context::main(arguments),
         Command::Sessions(command) => sessions::main(command),
@@ -98,7 +99,7 @@ pub fn main() -> ExitCode {
         Command::Knowledge(arguments) => knowledge::main(*arguments),
         Command::Mcp(arguments) => block_on(serve::mcp(arguments)),
         Command::Trust(arguments) => project::trust(&arguments),
-        Command::Doctor(arguments) => block_on(check::doctor(arguments)),
+        Command::Doctor(arguments) => block_on(doctor::doctor(arguments)),
         Command::Demo => block_on(demo::main()),
         Command::Completions { shell } => completions(shell),
         Command::Fixture { arguments } => return kinet::testing::run_fixture(arguments),

@@ -111,9 +111,21 @@ pub struct Permissions {
     /// What happens when it wants more [default: ask where someone can answer, else deny]
     #[arg(long, value_name = "POLICY", value_parser = policy())]
     approve: Option<Approve>,
+    #[command(flatten)]
+    grants: Grants,
     /// Exit with 0, not 3, when the policy denied something
     #[arg(long)]
     pub denied_ok: bool,
+}
+
+#[derive(Args)]
+pub struct Grants {
+    /// Let commands in the sandbox use the network
+    #[arg(long)]
+    pub network: bool,
+    /// Approve each simple command that matches this, such as 'cargo fetch*'. A chain never matches
+    #[arg(long, value_name = "PATTERN")]
+    pub allow_command: Vec<String>,
 }
 
 #[derive(Args)]
@@ -194,6 +206,7 @@ impl SessionOptions {
 
         set(&mut spec.access, self.permissions.access);
         set(&mut spec.approve, self.permissions.approve);
+        self.permissions.grants.add_to(&mut spec);
         let policy = *spec.approve.get_or_insert(if can_answer { Approve::Ask } else { Approve::Deny });
         if policy == Approve::Ask && !can_answer {
             let message = "--approve ask needs a terminal. Use allow or deny, or `kinet chat --json`.";
@@ -204,6 +217,13 @@ impl SessionOptions {
 
     pub fn images(&self) -> Result<Vec<Image>, kinet::Error> {
         self.image.iter().map(Image::load).collect()
+    }
+}
+
+impl Grants {
+    pub fn add_to(&self, spec: &mut SessionSpec) {
+        set(&mut spec.network, self.network.then_some(true));
+        add(&mut spec.allow_commands, self.allow_command.clone());
     }
 }
 

@@ -12,7 +12,7 @@ use kinet::{Access, Approve, Runner, SessionSpec};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::options::{GuidanceOptions, access_level, policy, seconds, session};
+use super::options::{Grants, GuidanceOptions, access_level, policy, seconds, session};
 use super::output::{BOLD, DIM, or_log, paint, print_json, print_warning};
 use super::signals::Signals;
 use super::status::Status;
@@ -43,6 +43,8 @@ pub struct Http {
     /// What happens when an agent wants more; with ask, clients answer
     #[arg(long, value_name = "POLICY", default_value = "ask", value_parser = policy())]
     approve: Approve,
+    #[command(flatten)]
+    grants: Grants,
     /// The most sessions with a live engine
     #[arg(long, value_name = "N", default_value_t = 32)]
     max_live: usize,
@@ -62,7 +64,8 @@ pub struct Http {
 
 pub async fn http(arguments: Http) -> Result<Status> {
     let mut server = Server::builder(Runner::new()?).address((arguments.host, arguments.port));
-    server = server.access(arguments.access).approve(arguments.approve);
+    server = server.access(arguments.access).approve(arguments.approve).network(arguments.grants.network);
+    server = arguments.grants.allow_command.into_iter().fold(server, ServerBuilder::allow_command);
     server = server.max_live(arguments.max_live).close_idle_after(arguments.close_idle);
     server = arguments.root.into_iter().fold(server, ServerBuilder::root);
     server = arguments.engine.into_iter().fold(server, ServerBuilder::engine);
@@ -117,15 +120,18 @@ pub struct Acp {
     /// What happens when it wants more
     #[arg(long, value_name = "POLICY", default_value = "ask", value_parser = policy())]
     approve: Approve,
+    #[command(flatten)]
+    grants: Grants,
     #[command(flatten, next_help_heading = "Guidance")]
     guidance: GuidanceOptions,
 }
 
-pub async fn acp(Acp { engine, model, access, approve, guidance }: Acp) -> Result<Status> {
+pub async fn acp(Acp { engine, model, access, approve, grants, guidance }: Acp) -> Result<Status> {
     let signals = Signals::watch()?;
     let runner = Runner::new()?;
     let mut spec = SessionSpec::default();
     (spec.engine, spec.model, spec.access, spec.approve) = (engine, model, access, Some(approve));
+    grants.add_to(&mut spec);
     guidance.add_to(&mut spec)?;
     let template = session(&runner, spec).close_idle_engine_after(IDLE_ENGINE_TIME);
 

@@ -3,9 +3,9 @@
 use std::io::{self, BufWriter, Write};
 
 use anyhow::Result;
-use kinet::{Runner, SessionInfo};
+use kinet::{Runner, SessionInfo, StoredEvents};
 
-use super::output::{ago, print_list};
+use super::output::{ago, print_list, print_warning};
 use super::render::{Human, Renderer};
 use super::status::Status;
 
@@ -46,11 +46,12 @@ pub fn main(command: Command) -> Result<Status> {
             print_list(&runner.sessions()?, json, empty, ["ID", "USED", "ENGINE", "TURNS", "FOLDER", "TITLE"], row)?;
         }
         Command::Show { id, json: false } => {
-            let mut renderer = Human::transcript();
-            for event in runner.events(&id, 1)? {
+            let (mut events, mut renderer) = (runner.events(&id, 1)?, Human::transcript());
+            for event in &mut events {
                 renderer.render(&event?)?;
             }
             renderer.make_way()?;
+            warn_of_damage(&events);
         }
         Command::Export { id } | Command::Show { id, json: true } => {
             let (mut events, mut out) = (runner.events(&id, 1)?, BufWriter::new(io::stdout().lock()));
@@ -58,13 +59,23 @@ pub fn main(command: Command) -> Result<Status> {
                 writeln!(out, "{}", line?.1)?;
             }
             out.flush()?;
+            warn_of_damage(&events);
         }
         Command::Remove { ids } => ids.iter().try_for_each(|id| runner.remove_session(id))?,
     }
     Ok(Status::Completed)
 }
 
-fn row(SessionInfo { id, updated, engine, turns, cwd, title, .. }: &SessionInfo) -> [String; 6] {
+fn warn_of_damage(events: &StoredEvents) {
+    match events.damaged_lines() {
+        0 => {}
+        1 => print_warning("1 line of this session's log is damaged, and was left out"),
+        lines => print_warning(&format!("{lines} lines of this session's log are damaged, and were left out")),
+    }
+}
+
+fn row(SessionInfo { id, updated, engine, turns, cwd, title, damaged, .. }: &SessionInfo) -> [String; 6] {
     let folder = cwd.file_name().unwrap_or(cwd.as_os_str()).to_string_lossy();
-    [id.clone(), ago(*updated), engine.clone(), turns.to_string(), folder.into(), title.clone()]
+    let title = if damaged.is_some() { format!("(damaged) {title}") } else { title.clone() };
+    [id.clone(), ago(*updated), engine.clone(), turns.to_string(), folder.into(), title]
 }

@@ -100,6 +100,9 @@ fn describe(request: &ApprovalRequested) -> String {
             text += &format!("{}\n", paint(DIM, "(the diff is longer than this)"));
         }
     }
+    if !request.grants.is_empty() {
+        text += &format!("{} {}\n", paint(ASK, "It would also get to:"), printable(&request.grants.join("; ")));
+    }
     request.reason.iter().fold(text, |text, reason| format!("{text}{}\n", paint(DIM, reason)))
 }
 

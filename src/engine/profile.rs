@@ -57,6 +57,8 @@ pub struct Capabilities {
     pub models: bool,
     /// It can be held to read-only access.
     pub read_only: bool,
+    /// It holds the whole access table, for commands and file tools alike.
+    pub sandbox: bool,
     /// It takes a message in mid-turn.
     pub steer: bool,
     /// It takes images.
@@ -93,6 +95,9 @@ pub struct Readiness {
     /// Where its credentials come from. Never a secret.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub auth: Option<String>,
+    /// What it lacks though it is usable, and the fix.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub advice: Option<String>,
 }
 
 /// A model that an engine offers.

@@ -63,6 +63,11 @@ pub(crate) struct ProviderSettings {
 }
 
 impl ProviderSettings {
+    /// The variables that hold its key and its headers.
+    pub(crate) fn key_variables(&self) -> impl Iterator<Item = &str> {
+        self.key_env.as_deref().into_iter().chain(self.headers.values().filter_map(HeaderSetting::variable))
+    }
+
     /// Its key, and the credentials in its base URL and its headers.
     pub(crate) fn secrets(&self, environment: &Environment) -> Vec<String> {
         let mut found = secrets::in_url(self.base_url.as_deref().unwrap_or_default());

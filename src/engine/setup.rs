@@ -8,7 +8,7 @@ use crate::base::redact::Redactor;
 use crate::event::Access;
 use crate::request::McpServer;
 use crate::tool::{Image, Tool};
-use crate::workspace::Trust;
+use crate::workspace::{Bounds, Trust};
 
 /// What stays the same through a conversation. To change any of it, the session closes and resumes the conversation.
 #[derive(Debug, Clone, Default)]
@@ -22,6 +22,10 @@ pub struct Setup {
     pub model: Option<String>,
     /// What the agent may do unasked. For the rest, the engine calls [`TurnIo::ask`](super::TurnIo::ask).
     pub access: Access,
+    /// Whether commands may use the network unasked.
+    pub network: bool,
+    /// What the two come to in this workspace.
+    pub(crate) bounds: Arc<Bounds>,
     /// Whether the repository's hooks, MCP servers and settings may load.
     pub trust: Trust,
     /// Whether the engine may load the project's instruction files by itself.

@@ -25,6 +25,9 @@ pub struct ApprovalRequested {
     /// The command that would run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub command: Option<String>,
+    /// What the command would get beyond its sandbox, each in a few words, where the engine asks for no more than that.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub grants: Vec<String>,
     /// The changes that would be made.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub changes: Vec<Change>,

@@ -16,7 +16,7 @@ use crate::blocks::PieceReport;
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Access {
-    /// Read and search. No approval can raise it.
+    /// Read, search, and run commands in a sandbox that cannot write. No approval can raise it.
     ReadOnly,
     /// Also edit inside the workspace, and run commands that a sandbox confines to it. The rest needs approval.
     #[default]

@@ -12,7 +12,7 @@ use crate::blocks::{Block, Blocks, Piece, Place, When, paragraphs};
 use crate::event::{Access, Notice};
 use crate::index::{Index, Site, Storage};
 use crate::request::{Prompt, SessionSpec};
-use crate::workspace::{Project, Trust, TrustStore};
+use crate::workspace::{Project, Trust, TrustStore, scripts_of};
 use crate::{Environment, Error, memory};
 
 /// Where the user's own files are.
@@ -139,6 +139,12 @@ impl Guide {
             format!("Left off as not trusted: {names}{more}. Read them, then run `kinet trust` or pass `.trust()`.");
         // An engine with a trust list of its own knows better what it left off, and says so itself.
         (Trust::Withheld, (!loads.own_trust_list).then(|| Notice::warning("untrusted", message)))
+    }
+
+    /// The scripts that the repository's settings make an engine run.
+    pub(crate) fn scripts(&self, loads: &NativeLoading) -> BTreeSet<PathBuf> {
+        let settings = loads.settings_in(&self.project, &self.user.environment);
+        settings.iter().flat_map(|path| scripts_of(path, &self.project)).collect()
     }
 
     /// The project's index, if it has one.

@@ -11,6 +11,7 @@ use crate::Error;
 use crate::base::error::Logged;
 use crate::base::files::{self, ReadError, Readers};
 use crate::base::text;
+use crate::process::is_placeholder;
 use crate::workspace::{self, Project};
 
 const INDEX_FILE: &str = "index.md";
@@ -79,7 +80,9 @@ impl Site {
     pub(super) fn place(&self) -> Place {
         let wanted = match self.storage {
             Storage::Nothing | Storage::Home => false,
-            Storage::ExistingFolder => self.folder(Place::Project).is_dir(),
+            Storage::ExistingFolder => {
+                Some(self.folder(Place::Project)).is_some_and(|it| it.is_dir() && !is_placeholder(&it))
+            }
             Storage::NewFolder => true,
         };
         if wanted && self.project_folder_is_ours() { Place::Project } else { Place::Cache }

@@ -50,8 +50,9 @@ pub(crate) enum Output {
 /// this process.
 pub struct Process {
     // Declared first, so that the tree is frozen before the child sees the end of its input.
-    tree: Tree,
-    program: PathBuf,
+    pub(crate) tree: Tree,
+    /// What errors call it.
+    pub(crate) program: PathBuf,
     folder: Option<PathBuf>,
     stdout: ProcessChunkStream,
     put_back: VecDeque<Vec<u8>>,
@@ -86,12 +87,21 @@ impl ScratchFiles {
 
 impl Process {
     /// Starts `command`. The `scratch` files are removed when it ends.
-    pub fn spawn(mut command: Command, scratch: ScratchFiles) -> Result<Self, Error> {
+    pub fn spawn(command: Command, scratch: ScratchFiles) -> Result<Self, Error> {
+        Self::spawn_guarding(command, scratch, &[])
+    }
+
+    /// The same for a child that may get placeholders at the `guarded` paths, which must not outlive this process.
+    pub(crate) fn spawn_guarding(
+        mut command: Command,
+        scratch: ScratchFiles,
+        guarded: &[PathBuf],
+    ) -> Result<Self, Error> {
         let program = PathBuf::from(command.as_std().get_program());
         let folder = command.as_std().get_current_dir().map(Path::to_owned);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let scratch_paths: Vec<&Path> = scratch.0.iter().map(AsRef::as_ref).collect();
-        let (mut child, tree) = Tree::spawn(&mut command, &scratch_paths)
+        let (mut child, tree) = Tree::spawn(&mut command, &scratch_paths, guarded)
             .map_err(|cause| cannot_start(&program, folder.as_deref(), &cause).caused_by(cause))?;
         // Stdin and stderr each get a task, so that neither a flood nor a child that does not read can stall stdout.
         let (input, queued) = mpsc::unbounded_channel();

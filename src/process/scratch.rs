@@ -9,6 +9,7 @@ use tempfile::TempDir;
 
 use super::tree::{Watchdog, new_mark};
 use crate::base::DropOffRuntime;
+use crate::{Environment, Error, ErrorKind};
 
 /// A private folder. It is removed when dropped, or soon after this process dies.
 pub(crate) struct ScratchFolder {
@@ -17,11 +18,22 @@ pub(crate) struct ScratchFolder {
 }
 
 impl ScratchFolder {
-    pub(crate) fn new(parent: &Path) -> io::Result<Self> {
-        let private = Permissions::from_mode(0o700);
-        let folder = tempfile::Builder::new().prefix("kinet-scratch-").permissions(private).tempdir_in(parent)?;
-        let watchdog = Watchdog::start(&new_mark(), &[folder.path()])?;
-        Ok(Self { path: folder.path().to_owned(), _removal: DropOffRuntime(Some((folder, watchdog))) })
+    /// Makes one in `TMPDIR`. It blocks.
+    pub(crate) fn new(environment: &Environment) -> Result<Self, Error> {
+        let named = environment.get_os("TMPDIR").map(Path::new).filter(|path| path.is_absolute() && path.is_dir());
+        let parent = named.unwrap_or("/tmp".as_ref());
+        let make = || {
+            let mut builder = tempfile::Builder::new();
+            builder.prefix("kinet-scratch-").permissions(Permissions::from_mode(0o700));
+            let folder = builder.tempdir_in(parent.canonicalize()?)?;
+            let watchdog = Watchdog::start(&new_mark(), &[folder.path()], &[])?;
+            Ok(Self { path: folder.path().to_owned(), _removal: DropOffRuntime(Some((folder, watchdog))) })
+        };
+        make().map_err(|cause: io::Error| {
+            let message =
+                format!("no scratch folder can be made in {} ({cause}); set TMPDIR to another", parent.display());
+            Error::new(ErrorKind::Storage, message).caused_by(cause)
+        })
     }
 
     pub(crate) fn path(&self) -> &Path {

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use rustix::process::{Pid, Signal};
@@ -10,6 +10,7 @@ use tokio::process::{Child, Command};
 use tokio::task::JoinHandle;
 
 use super::members::Members;
+use super::sandbox::Placeholders;
 use crate::base::DropOffRuntime;
 use crate::base::error::Logged;
 
@@ -29,6 +30,7 @@ pub(crate) struct Tree {
 #[derive(Debug)]
 struct Reaper {
     members: Members,
+    placeholders: Placeholders,
     _watchdog: Watchdog,
 }
 
@@ -42,11 +44,14 @@ impl Drop for Reaper {
 pub(super) struct Watchdog(std::process::Child);
 
 impl Watchdog {
-    /// If this process dies, ends the processes that carry `mark` and removes the `scratch` paths.
-    pub(super) fn start(mark: &str, scratch: &[&Path]) -> io::Result<Self> {
+    /// If this process dies, ends the processes that carry `mark` and removes the `scratch` paths, and whichever of
+    /// the `guarded` ones are placeholders.
+    pub(super) fn start(mark: &str, scratch: &[&Path], guarded: &[PathBuf]) -> io::Result<Self> {
         std::process::Command::new("/bin/sh")
             .args(["-c", WATCHDOG, "kinet-watchdog", mark])
             .args(scratch)
+            .arg("--")
+            .args(guarded.iter().rev())
             .env_clear()
             .env("PATH", "/usr/bin:/bin:/run/current-system/sw/bin")
             .current_dir("/")
@@ -70,28 +75,29 @@ impl Drop for Watchdog {
 }
 
 impl Tree {
-    /// Starts `command` in a process group of its own. If this process dies, `scratch` paths are removed too.
-    pub(crate) fn spawn(command: &mut Command, scratch: &[&Path]) -> io::Result<(Child, Self)> {
-        Self::spawn_by(command, scratch, Command::spawn)
-    }
-
-    /// Like [`spawn`](Self::spawn), with `start` to start the child. What it does to the child spares the watchdog.
-    pub(crate) fn spawn_by(
-        command: &mut Command,
-        scratch: &[&Path],
-        start: impl FnOnce(&mut Command) -> io::Result<Child>,
-    ) -> io::Result<(Child, Self)> {
+    /// Starts `command` in a process group of its own. If this process dies, the watchdog clears the paths away too.
+    pub(crate) fn spawn(command: &mut Command, scratch: &[&Path], guarded: &[PathBuf]) -> io::Result<(Child, Self)> {
         let mark = new_mark();
         // The watchdog goes first, so that there is no moment at which the child is unwatched.
-        let mut watchdog = Watchdog::start(&mark, scratch)?;
-        let child = start(command.env(&mark, "1").env(AGENT_VARIABLE, "1").process_group(0))?;
+        let mut watchdog = Watchdog::start(&mark, scratch, guarded)?;
+        let child = command.env(&mark, "1").env(AGENT_VARIABLE, "1").process_group(0).spawn()?;
         let leader = child.id().and_then(|id| Pid::from_raw(id.cast_signed())).ok_or(io::ErrorKind::NotFound)?;
         tracing::debug!(program = ?command.as_std().get_program(), id = child.id(), "started a process");
         let told = watchdog.0.stdin.as_mut().map_or(Ok(()), |stdin| writeln!(stdin, "{}", leader.as_raw_nonzero()));
         let members = Members::new(leader, mark);
-        let reaper = DropOffRuntime(Some(Reaper { members: members.clone(), _watchdog: watchdog }));
+        let reaper = DropOffRuntime(Some(Reaper {
+            members: members.clone(),
+            placeholders: Placeholders::default(),
+            _watchdog: watchdog,
+        }));
         let tree = Self { members, reaper, killing: None };
         told.map(|()| (child, tree))
+    }
+
+    pub(crate) fn keep_until_dead(&mut self, placeholders: Placeholders) {
+        if let Some(reaper) = &mut self.reaper.0 {
+            reaper.placeholders = placeholders;
+        }
     }
 
     /// Has every process killed, without waiting for that.

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Ends a child's processes if kinet dies before it could.
 #
-# usage: watchdog.sh MARK [SCRATCH_PATH ...]
+# usage: watchdog.sh MARK [SCRATCH_PATH ...] -- [PLACEHOLDER ...]
 # Standard input brings the child's process group, and reaches its end only when kinet is gone.
 mark=$1
 shift
@@ -18,6 +18,21 @@ signal_all() {
 }
 
 signal_all TERM
-[ $# -eq 0 ] || rm -rf -- "$@"
+while [ "$1" != -- ]; do
+    rm -rf -- "$1"
+    shift
+done
+shift
 sleep 1
 signal_all KILL
+
+# Only now, since a placeholder guards its name for as long as a command lives. Another session may hold it too.
+for folder; do
+    if [ ! -k "$folder" ]; then
+        continue
+    elif command -v flock; then
+        flock -n 9 9<"$folder" && rmdir "$folder"
+    else
+        rmdir "$folder"
+    fi
+done

@@ -9,6 +9,7 @@
 //! # Ok::<(), serde_json::Error>(())
 //! ```
 
+pub(crate) mod command_pattern;
 mod mcp_server;
 mod op;
 mod prompt;

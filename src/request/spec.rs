@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
+use super::command_pattern::is_simple_command;
 use super::mcp_server::McpServer;
 use crate::Error;
 use crate::event::Access;
@@ -30,6 +31,10 @@ pub struct SessionSpec {
     pub access: Option<Access>,
     /// What happens when it wants more.
     pub approve: Option<Approve>,
+    /// Lets commands in the sandbox use the network.
+    pub network: Option<bool>,
+    /// Standing approvals, each for the simple commands that match a pattern such as `cargo fetch*`.
+    pub allow_commands: Option<Vec<String>>,
     /// Lets the repository's hooks, MCP servers and settings load.
     pub trust: Option<bool>,
     /// Text for the rules: one string or several.
@@ -159,7 +164,7 @@ impl SessionSpec {
     }
 
     /// Refuses what is wrong whatever the engine and the folder.
-    pub(crate) fn check(&self) -> Result<(), Error> {
+    pub fn check(&self) -> Result<(), Error> {
         let is_useless = |limit: Option<f64>| limit.is_some_and(|limit| !(limit > 0.0 && limit.is_finite()));
         let limits = [
             ("timeout", is_useless(self.timeout)),
@@ -179,6 +184,10 @@ impl SessionSpec {
             return Err(Error::invalid(
                 "`.learn()` stores proposals, and `.ephemeral()` stores nothing. Leave one out.",
             ));
+        }
+        if let Some(pattern) = self.allow_commands.iter().flatten().find(|pattern| !is_simple_command(pattern)) {
+            let fix = "Give one for each command, such as 'cargo fetch*', with no operator, redirection or `$`.";
+            return Err(Error::invalid(format!("`.allow_command()` {pattern:?} could never match. {fix}")));
         }
         self.mcp_servers.iter().flatten().try_for_each(|(name, server)| server.check(name))
     }

@@ -3,9 +3,10 @@
 use crate::Error;
 
 /// Each option's method, flag and field. Messages are written with the method, as in `` `.max_steps()` ``.
-const OPTIONS: [(&str, &str, &str); 21] = [
+const OPTIONS: [(&str, &str, &str); 23] = [
     ("access", "--access", "access"),
     ("add_dir", "--add-dir", "add_dirs"),
+    ("allow_command", "--allow-command", "allow_commands"),
     ("cwd", "--cwd", "cwd"),
     ("discovery", "--no-discovery", "discovery"),
     ("engine", "--engine", "engine"),
@@ -20,6 +21,7 @@ const OPTIONS: [(&str, &str, &str); 21] = [
     ("max_tokens", "--max-tokens", "max_tokens"),
     ("mcp_server", "--mcp-config", "mcp_servers"),
     ("model", "--model", "model"),
+    ("network", "--network", "network"),
     ("resume", "--session", "session"),
     ("resume_latest", "--continue", "continue"),
     ("schema", "--schema", "schema"),

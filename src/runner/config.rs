@@ -24,12 +24,20 @@ pub(super) struct Config {
     #[serde(rename = "version")]
     _version: Version,
     pub engine: Option<String>,
+    pub access: AccessSettings,
     pub context: ContextSettings,
     pub knowledge: KnowledgeSettings,
     pub engines: BTreeMap<toml::Spanned<String>, EngineSettings>,
     pub providers: BTreeMap<String, ProviderSettings>,
     #[serde(alias = "mcpServers")]
     pub mcp_servers: BTreeMap<String, McpServer>,
+}
+
+/// The `[access]` table.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct AccessSettings {
+    pub hide: Vec<PathBuf>,
 }
 
 /// The `[knowledge]` table. A relative path starts at `KINET_HOME`.

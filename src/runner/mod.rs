@@ -23,7 +23,7 @@ use crate::engine::registry::Broken;
 use crate::engine::{Capabilities, Engine, Model, Readiness};
 use crate::event::Access;
 use crate::guidance::GuidanceFile;
-use crate::process::AGENT_VARIABLE;
+use crate::process::{AGENT_VARIABLE, Confinement, Sandbox};
 use crate::request::{SessionSpec, Spelling};
 use crate::store::{SessionInfo, StoredEvents};
 use crate::tool::Tool;
@@ -124,6 +124,11 @@ impl Runner {
         futures::future::join_all(statuses).await.into_iter().chain(broken).collect()
     }
 
+    /// The program that confines commands on this machine. Where none works, commands ask, and the error names the fix.
+    pub fn sandbox(&self) -> Result<PathBuf, Error> {
+        Ok(Sandbox::probe(&self.wiring.user.environment, &Confinement::default())?.0)
+    }
+
     /// The models that an engine offers.
     pub async fn models(&self, engine: &str) -> Result<Vec<Model>, Error> {
         self.wiring.engines.get(engine)?.models().await.map_err(|error| self.wiring.redactor.error(error))
@@ -220,6 +225,10 @@ impl Runner {
     /// `error` without the keys that this runner knows.
     pub(crate) fn redacted(&self, error: Error) -> Error {
         self.wiring.redactor.error(error)
+    }
+
+    pub(crate) fn environment(&self) -> &crate::Environment {
+        &self.wiring.user.environment
     }
 
     /// This runner with `executable` as its only engine, and with no provider, key or tool of the user's.

@@ -68,6 +68,7 @@ impl Opening {
             engines: wiring.engines.clone(),
             host_tools: wiring.tools.clone(),
             store: wiring.store.clone(),
+            protected: wiring.protected.clone(),
             guide: Arc::new(wiring.guide(project.clone(), &spec)?),
             access: spec.access.or(earlier.as_ref().map(|record| record.access)).unwrap_or_default(),
             hosting,

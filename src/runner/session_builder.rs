@@ -47,7 +47,7 @@ impl SessionBuilder {
         self
     }
 
-    /// Adds a folder to the workspace.
+    /// Adds a folder to the workspace, even one that is otherwise hidden.
     pub fn add_dir(mut self, folder: impl Into<PathBuf>) -> Self {
         self.spec.add_dirs.get_or_insert_default().push(folder.into());
         self
@@ -62,6 +62,18 @@ impl SessionBuilder {
     /// Sets the approval policy. By default, [`Approve::Deny`].
     pub fn approve(mut self, policy: Approve) -> Self {
         self.spec.approve = Some(policy);
+        self
+    }
+
+    /// Lets commands in the sandbox use the network, the machine's own services included.
+    pub fn network(mut self, allowed: bool) -> Self {
+        self.spec.network = Some(allowed);
+        self
+    }
+
+    /// Approves each simple command that matches `pattern`, in which `*` stands for any text. A chain never matches.
+    pub fn allow_command(mut self, pattern: impl Into<String>) -> Self {
+        self.spec.allow_commands.get_or_insert_default().push(pattern.into());
         self
     }
 

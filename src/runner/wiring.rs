@@ -9,7 +9,7 @@ use super::config::Config;
 use crate::base::redact::Redactor;
 use crate::engine::executable::{Executable, command_variable};
 use crate::engine::manifest::Manifest;
-use crate::engine::provider_settings::DirectSettings;
+use crate::engine::provider_settings::{DirectSettings, ProviderSettings};
 use crate::engine::registry::Manifests;
 use crate::engine::roster::Roster;
 use crate::engine::{Engine, registry};
@@ -19,7 +19,7 @@ use crate::memory::{self, Places, project_name};
 use crate::request::{McpServer, SessionSpec};
 use crate::store::SessionStore;
 use crate::tool::Tool;
-use crate::workspace::Project;
+use crate::workspace::{Project, Protected};
 use crate::{Environment, Error};
 
 #[derive(Clone)]
@@ -34,6 +34,7 @@ pub(super) struct Wiring {
     pub tools: Vec<Arc<dyn Tool>>,
     pub store: SessionStore,
     pub redactor: Arc<Redactor>,
+    pub protected: Arc<Protected>,
 }
 
 impl Wiring {
@@ -125,6 +126,9 @@ impl Given {
             .knowing(executables.iter().flat_map(Executable::secrets))
             .knowing(config.providers.values().flat_map(|provider| provider.secrets(&environment)))
             .knowing(config.mcp_servers.values().flat_map(McpServer::secrets));
+        let key_variables: Vec<_> = config.providers.values().flat_map(ProviderSettings::key_variables).collect();
+        let keys: Vec<_> = self.keys.values().map(String::as_str).collect();
+        let protected = Arc::new(Protected::new(&environment, &home, &config.access.hide, &key_variables, &keys));
         let model = |name: String| Some((name.clone(), config.engine_settings(&name)?.model.clone()?));
         let (configured_engine, configured_models) =
             (config.engine.clone(), names.into_iter().filter_map(model).collect());
@@ -139,6 +143,7 @@ impl Given {
             executables,
             tools: self.tools,
             redactor: Arc::new(redactor),
+            protected,
         })
     }
 

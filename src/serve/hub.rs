@@ -194,7 +194,7 @@ impl Hub {
         self.mend(id).await?;
         let (runner, owned_id) = (self.runner.clone(), id.to_owned());
         let events = off_runtime(move || runner.events(&owned_id, after.saturating_add(1))).await?;
-        Ok(Follower { hub: self.clone(), id: id.to_owned(), events: Arc::new(events.into()), bell })
+        Ok(Follower { hub: self.clone(), id: id.to_owned(), events: Arc::new(events.into()), after, bell })
     }
 
     fn ring(&self, id: &str) {
@@ -213,24 +213,39 @@ pub(super) struct Follower {
     hub: Arc<Hub>,
     id: String,
     events: Arc<Mutex<StoredEvents>>,
+    /// The last `seq` that the client has.
+    after: u64,
     bell: watch::Receiver<()>,
 }
 
 impl Follower {
     /// The `seq` and the line of each event that can be read now, up to a batch. `None` if the log fails.
     pub(super) async fn read(&mut self) -> Option<Vec<(u64, String)>> {
-        let events = self.events.clone();
+        let (events, after) = (self.events.clone(), self.after);
         let batch = move || {
             let (mut lines, mut bytes) = (Vec::new(), 0);
             while bytes < BATCH_BYTES
                 && let Some((seq, line)) = lock(&events).next_line().transpose()?
             {
-                bytes += line.len();
-                lines.push((seq, line));
+                if seq > after {
+                    bytes += line.len();
+                    lines.push((seq, line));
+                }
             }
             Ok(lines)
         };
-        off_runtime(batch).await.inspect_err(|error: &Error| tracing::warn!("cannot follow a session: {error}")).ok()
+        let read = off_runtime(batch).await;
+        let lines = read.inspect_err(|error: &Error| tracing::warn!("cannot follow a session: {error}")).ok()?;
+        let lines = if lines.is_empty() { self.unlogged() } else { lines };
+        self.after = lines.last().map_or(after, |(seq, _)| *seq);
+        Some(lines)
+    }
+
+    /// The events that come next, if a full disk has kept them from the log.
+    fn unlogged(&self) -> Vec<(u64, String)> {
+        let events = lock(&self.hub.open).get(&self.id).map(|open| open.session.handle().unlogged_events());
+        let next = events.into_iter().flatten().skip_while(|event| event.seq != self.after.checked_add(1));
+        next.filter_map(|event| Some((event.seq?, serde_json::to_string(&event).ok()?))).collect()
     }
 
     /// Waits for events. It gives none after a quiet while, and `None` once the session or the server is gone.

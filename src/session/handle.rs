@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use crate::Error;
 use crate::base::lock;
 use crate::engine::io::Steer;
-use crate::event::{Answer, Decision, Notice};
+use crate::event::{Answer, Decision, Event, Notice};
 
 /// Reaches a session's running turn from any task. It does not keep the session open.
 #[derive(Debug, Clone, Default)]
@@ -25,6 +25,7 @@ struct State {
     /// The approvals that wait for the caller.
     awaited: HashSet<String>,
     stopped_answering: bool,
+    unlogged: Vec<Event>,
 }
 
 #[derive(Debug)]
@@ -122,6 +123,16 @@ impl SessionHandle {
         let mut state = lock(&self.state);
         state.stopped_answering = true;
         let _ = state.send(Control::StopAnswering);
+    }
+
+    /// The last turn's events that the log could not take, as on a full disk. They are written with the next turn, or
+    /// when the session closes. Until then, whoever follows the log needs them to see that the turn has ended.
+    pub fn unlogged_events(&self) -> Vec<Event> {
+        lock(&self.state).unlogged.clone()
+    }
+
+    pub(super) fn set_unlogged(&self, events: Vec<Event>) {
+        lock(&self.state).unlogged = events;
     }
 
     pub(super) fn is_answering(&self) -> bool {

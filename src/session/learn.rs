@@ -19,6 +19,7 @@ use crate::guidance::Guide;
 use crate::guidance::handoff::TurnDigest;
 use crate::memory::{MemoryDraft, Shelf};
 use crate::store::{EventLog, LogReader};
+use crate::workspace::Grants;
 use crate::{Error, ErrorKind};
 
 const PROMPT: &str = include_str!("../../engines/learn-prompt.md");
@@ -45,11 +46,15 @@ async fn try_to_learn(state: &mut SessionState, turn: &mut Grammar) -> Result<()
     let (engine, guide, log) = (services.engines.get(&name)?, services.guide.clone(), state.recorder.log.reader());
     let (prompt, log) = off_runtime(move || Ok::<_, Error>((question(&guide, &log)?, EventLog::anonymous()?))).await?;
     let (can, project) = (engine.profile().capabilities, &services.guide.project);
+    let access = if can.read_only { Access::ReadOnly } else { Access::Workspace };
+    let grants = Grants { access, network: false, roots: vec![project.root.clone()], scripts: Default::default() };
+    let given = services.clone();
     let setup = Setup {
+        bounds: off_runtime(move || given.bounds(grants)).await,
         cwd: project.cwd.clone(),
         workspace: vec![project.root.clone()],
         model: state.record.engine_mut(&name).model.as_ref().or(services.engines.configured_models.get(&name)).cloned(),
-        access: if can.read_only { Access::ReadOnly } else { Access::Workspace },
+        access,
         max_steps: can.max_steps.then_some(1),
         ..Setup::default()
     };

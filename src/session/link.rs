@@ -8,6 +8,7 @@ use crate::blocks::{Happened, Piece};
 use crate::engine::{Conversation, Delivery, Engine, Profile, Setup, Trust, TurnInput};
 use crate::event::Notice;
 use crate::guidance::{Briefing, Terms, handoff, touched};
+use crate::workspace::Grants;
 use crate::{Error, ErrorKind};
 
 /// The session's one open conversation, if it has one.
@@ -134,9 +135,18 @@ async fn setup(
         saved.is_parents = false;
         saved.ledger.note(Happened::Lost);
     }
+    let workspace: Vec<_> = std::iter::once(&project.root).chain(spec.add_dirs.iter().flatten()).cloned().collect();
+    let (given, roots, network) = (services.clone(), workspace.clone(), spec.network == Some(true));
+    let loads = (choices.trust == Trust::Given).then(|| profile.loads.clone());
+    let bounds = off_runtime(move || {
+        let scripts = loads.map(|loads| given.guide.scripts(&loads)).unwrap_or_default();
+        given.bounds(Grants { access: given.access, network, roots, scripts })
+    });
     Ok(Setup {
         cwd: project.cwd.clone(),
-        workspace: std::iter::once(&project.root).chain(spec.add_dirs.iter().flatten()).cloned().collect(),
+        workspace,
+        network,
+        bounds: bounds.await,
         model: choices.model.clone(),
         access: services.access,
         trust: choices.trust,

@@ -12,6 +12,7 @@ use crate::guidance::{Guide, own_tools};
 use crate::request::{Prompt, SessionSpec, Spelling};
 use crate::store::SessionStore;
 use crate::tool::Tool;
+use crate::workspace::{Bounds, Grants, Protected};
 use crate::{Error, ErrorKind};
 
 /// The choices of the program that hosts a session, as against those of whoever asked for it.
@@ -33,6 +34,7 @@ pub(crate) struct Services {
     pub store: SessionStore,
     pub guide: Arc<Guide>,
     pub access: Access,
+    pub protected: Arc<Protected>,
     pub hosting: Hosting,
 }
 
@@ -46,6 +48,11 @@ impl Services {
             tools.extend(own);
         }
         tools
+    }
+
+    /// It blocks.
+    pub(super) fn bounds(&self, grants: Grants) -> Arc<Bounds> {
+        Arc::new(Bounds::survey(&self.guide.project, &self.protected, grants))
     }
 
     /// Refuses, by its name, an option that `engine` cannot honour.

@@ -187,7 +187,10 @@ impl<'a> Supervisor<'a> {
         }
     }
 
-    fn event(&mut self, agent: Option<String>, event: AgentEvent) {
+    fn event(&mut self, agent: Option<String>, mut event: AgentEvent) {
+        if let AgentEvent::Notice(notice) = &mut event {
+            notice.message = self.state.services.hosting.spelling.text(&notice.message);
+        }
         if let AgentEvent::ToolCompleted(end) = &event
             && let Some(id) = self.grammar.running_tool(&end.id).map(str::to_owned)
         {
@@ -257,7 +260,10 @@ impl<'a> Supervisor<'a> {
             approve => approve,
         };
         let out_of_bounds = policy::out_of_bounds(&services.hosting.approvable, &waiting.request);
-        match out_of_bounds.or_else(|| policy::decide(record.access, approve, &record.allowed, &waiting.request)) {
+        let patterns = spec.allow_commands.as_deref().unwrap_or_default();
+        match out_of_bounds
+            .or_else(|| policy::decide(record.access, approve, patterns, &record.allowed, &waiting.request))
+        {
             _ if self.stop.is_some() => self.resolve(waiting, Decision::Deny.into(), DecidedBy::Cancel),
             Some(answer) => self.resolve(waiting, answer, DecidedBy::Policy),
             None => {

@@ -99,6 +99,8 @@ impl<'a> RunningTurn<'a> {
             self.state.services.engines.check_again_after(error, &self.state.record.engine).await;
         }
         self.state.recorder.end_turn(end);
+        self.handle.set_unlogged(self.state.recorder.log.unwritten());
+        self.state.files.sync(&self.state.record.engine).await.or_log("put an ended turn on the disk");
         self.job.outlet.finish(&mut self.state.recorder);
     }
 

@@ -62,6 +62,11 @@ impl EventLog {
         self.unwritten.truncate(self.last_line_start);
     }
 
+    /// The events that the file has yet to take.
+    pub(crate) fn unwritten(&self) -> Vec<Event> {
+        serde_json::Deserializer::from_slice(&self.unwritten).into_iter().map_while(Result::ok).collect()
+    }
+
     pub(crate) fn flush(&mut self) -> Result<(), Error> {
         let mut file = &*self.reader.file;
         if let Err(cause) = file.write_all(&self.unwritten) {
@@ -122,7 +127,7 @@ impl LogReader {
             Ok(low)
         };
         let start = find_start().map_err(|cause| self.error(&cause))?;
-        Ok(StoredEvents { lines: self.lines_from(start), line_start: start, from_seq, log: self })
+        Ok(StoredEvents { lines: self.lines_from(start), line_start: start, from_seq, damaged_lines: 0, log: self })
     }
 
     fn lines_from(&self, offset: u64) -> BufReader<FileCursor> {
@@ -158,9 +163,15 @@ pub struct StoredEvents {
     lines: BufReader<FileCursor>,
     line_start: u64,
     from_seq: u64,
+    damaged_lines: usize,
 }
 
 impl StoredEvents {
+    /// How many of the lines read so far were damaged, and so were passed over.
+    pub fn damaged_lines(&self) -> usize {
+        self.damaged_lines
+    }
+
     /// The next event's `seq` and its line of JSON as stored, which keeps fields from a later version.
     pub fn next_line(&mut self) -> Option<Result<(u64, String), Error>> {
         loop {
@@ -174,11 +185,11 @@ impl StoredEvents {
                 return None;
             }
             self.line_start += line.len() as u64 + 1;
-            if let Ok(line) = String::from_utf8(line)
-                && let Ok(Numbered { seq }) = serde_json::from_str(&line)
-                && seq >= self.from_seq
-            {
-                return Some(Ok((seq, line)));
+            let line = String::from_utf8(line).unwrap_or_default();
+            match serde_json::from_str(&line) {
+                Ok(Numbered { seq }) if seq >= self.from_seq => return Some(Ok((seq, line))),
+                Ok(_) => {}
+                Err(_) => self.damaged_lines += 1,
             }
         }
     }
@@ -188,8 +199,13 @@ impl Iterator for StoredEvents {
     type Item = Result<Event, Error>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let parse = |(_, line): (u64, String)| serde_json::from_str(&line).ok();
-        std::iter::from_fn(|| self.next_line()).find_map(|line| line.map(parse).transpose())
+        loop {
+            match self.next_line()?.map(|(_, line)| serde_json::from_str(&line)) {
+                Ok(Ok(event)) => return Some(Ok(event)),
+                Ok(Err(_)) => self.damaged_lines += 1,
+                Err(error) => return Some(Err(error)),
+            }
+        }
     }
 }
 

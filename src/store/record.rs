@@ -104,7 +104,9 @@ impl SessionRecord {
     pub(super) fn parse(bytes: &[u8], id: &str, path: &Path) -> Result<Self, Error> {
         let path = path.display();
         let damaged = |cause: serde_json::Error| {
-            let message = format!("{path} is damaged ({cause}). `kinet sessions export` still reads its events.");
+            let message = format!(
+                "{path} is damaged ({cause}). `kinet sessions export {id}` still reads its events, and `kinet sessions remove {id}` deletes it."
+            );
             Error::new(ErrorKind::Storage, message).caused_by(cause)
         };
         let mut fields: Map<String, Value> = serde_json::from_slice(bytes).map_err(damaged)?;

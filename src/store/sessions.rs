@@ -12,9 +12,9 @@ use super::log::{EventLog, LogReader, StoredEvents};
 use super::record::{FromLaterKinet, SessionRecord};
 use crate::base::error::Logged;
 use crate::base::files::{self, Readers};
-use crate::base::off_runtime;
 use crate::base::redact::Redactor;
-use crate::event::{Access, AgentEvent};
+use crate::base::{off_runtime, text};
+use crate::event::{Access, AgentEvent, Event, TurnStarted};
 use crate::workspace::Project;
 use crate::{Error, ErrorKind};
 
@@ -49,6 +49,9 @@ pub struct SessionInfo {
     /// The session that it was forked from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub forked_from: Option<String>,
+    /// Why it cannot be resumed, if its record cannot be read. The other fields then come from its log.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub damaged: Option<String>,
 }
 
 /// Every method blocks.
@@ -158,7 +161,13 @@ impl SessionStore {
         let used = |id: &String| fs::metadata(self.log_path(id)).is_ok_and(|log| log.len() > 0);
         let mut in_repository = None;
         for id in self.ids_by_last_use()?.into_iter().filter(used) {
-            let Some(record) = self.record_if_sound(&id)? else { continue };
+            let Some(record) = self.record_if_sound(&id)? else {
+                // Going on with an older session instead would hide the loss.
+                if self.first_turn(&id)?.is_some_and(|turn| turn.cwd.starts_with(&project.root)) {
+                    return self.record(&id);
+                }
+                continue;
+            };
             let Some(cwd) = record.cwd_in(project) else { continue };
             if cwd == project.cwd {
                 return Ok(record);
@@ -174,30 +183,45 @@ impl SessionStore {
         })
     }
 
-    /// One damaged session does not hide the others.
+    /// One session that cannot be read does not hide the others.
     pub(crate) fn list(&self) -> Result<Vec<SessionInfo>, Error> {
         Ok(self.ids_by_last_use()?.iter().filter_map(|id| self.info(id).or_log("list a session")).collect())
     }
 
     pub(crate) fn info(&self, id: &str) -> Result<SessionInfo, Error> {
-        let record = self.record(id)?;
         let log = LogReader::open(&self.log_path(id))?;
         let last = log.backwards().next().transpose()?;
+        let is_open = |last: &Event| last.turn.is_some() && !matches!(last.body, AgentEvent::TurnEnded(_));
+        let (in_turn, last_seq) = last.as_ref().map_or((false, 0), |last| (is_open(last), last.seq.unwrap_or(0)));
+        let (id, turns, updated) = (id.to_owned(), log.last_turn()?, last.map(|event| event.time));
+        let (title, engine, cwd, access, created, forked_from, damaged) = match self.record(&id) {
+            Ok(it) => (it.title, it.engine, it.cwd, it.access, it.created, it.parent.map(|parent| parent.id), None),
+            Err(error) => {
+                let Some(it) = self.first_turn(&id)? else { return Err(error) };
+                let title = text::summary(&it.prompt, 80);
+                (title, it.engine, it.cwd, it.access, updated.unwrap_or(0), it.forked_from, Some(error.message))
+            }
+        };
+        let updated = updated.unwrap_or(created);
         Ok(SessionInfo {
-            in_turn: last
-                .as_ref()
-                .is_some_and(|last| last.turn.is_some() && !matches!(last.body, AgentEvent::TurnEnded(_))),
-            last_seq: last.as_ref().and_then(|last| last.seq).unwrap_or(0),
-            turns: log.last_turn()?,
-            updated: last.map_or(record.created, |event| event.time),
-            forked_from: record.parent.map(|parent| parent.id),
-            id: record.id,
-            title: record.title,
-            engine: record.engine,
-            cwd: record.cwd,
-            access: record.access,
-            created: record.created,
+            id,
+            title,
+            engine,
+            cwd,
+            access,
+            turns,
+            in_turn,
+            last_seq,
+            created,
+            updated,
+            forked_from,
+            damaged,
         })
+    }
+
+    fn first_turn(&self, id: &str) -> Result<Option<TurnStarted>, Error> {
+        let started = |event: Event| if let AgentEvent::TurnStarted(turn) = event.body { Some(turn) } else { None };
+        self.events(id, 1)?.find_map(|event| event.map(started).transpose()).transpose()
     }
 
     pub(crate) fn events(&self, id: &str, from_seq: u64) -> Result<StoredEvents, Error> {
@@ -253,6 +277,22 @@ impl SessionFiles {
             self.written = off_runtime(move || files::replace(&path, &bytes, Readers::Owner).map(|()| bytes)).await?;
         }
         Ok(())
+    }
+
+    /// Waits until the session's files, and those that `engine` keeps with them, would outlast a loss of power.
+    pub(crate) async fn sync(&self, engine: &str) -> Result<(), Error> {
+        let Some(folder) = self.place.as_ref().map(|(folder, _)| folder.clone()) else { return Ok(()) };
+        let (engines, is_new) = (folder.join(engine), self.is_new);
+        off_runtime(move || {
+            let own = fs::read_dir(&engines).into_iter().flatten().flatten().map(|entry| entry.path());
+            let mut paths: Vec<_> =
+                [LOG_FILE, RECORD_FILE].map(|name| folder.join(name)).into_iter().chain(own).collect();
+            paths.extend([engines, folder.clone()].into_iter().chain(is_new.then(|| folder.join(".."))));
+            paths.iter().filter(|path| path.is_file() || path.is_dir()).try_for_each(|path| {
+                File::open(path).and_then(|file| file.sync_data()).map_err(|cause| Error::storage("sync", path, &cause))
+            })
+        })
+        .await
     }
 
     pub(crate) fn engine_folder(&self, engine: &str) -> Option<PathBuf> {

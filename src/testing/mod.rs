@@ -13,6 +13,7 @@
 //! # Ok(()) }
 //! ```
 
+pub(crate) mod attempts;
 pub mod conformance;
 mod fixture;
 mod model;

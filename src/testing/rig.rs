@@ -9,7 +9,7 @@ use std::{fs, io};
 use tempfile::TempDir;
 
 use super::{Cli, Fault, Fixture, ModelRequest, Scenario, ScriptedModel};
-use crate::engine::Profile;
+use crate::engine::{Capabilities, Profile};
 use crate::{Environment, Error, Runner, RunnerBuilder, SessionBuilder};
 
 /// The engine that a [`Rig`] runs.
@@ -116,7 +116,7 @@ impl Rig {
             Target::Real(cli, program) => set_command(&mut environment, *cli, &[program.into()]),
             Target::Custom(_) => {}
         }
-        // Like the real one, Codex's fixture needs the settings that keep the temporary folder out of its sandbox.
+        // Like the real one, Codex's fixture reads its model and its retries from the settings.
         if let Target::Real(cli, _) | Target::Fixture(cli @ Cli::Codex, _) = target {
             model.connect(cli, &home)?.into_iter().for_each(|(name, value)| environment.set(name, value));
         }
@@ -198,6 +198,11 @@ impl Rig {
             return fixture.received();
         }
         self.model().requests().last().map(ModelRequest::text).unwrap_or_default()
+    }
+
+    pub(super) fn capabilities(&self) -> Result<Capabilities, Error> {
+        let claimed = self.profile()?.capabilities;
+        Ok(Capabilities { sandbox: claimed.sandbox && self.fixture.is_none(), ..claimed })
     }
 
     pub(super) fn profile(&self) -> Result<Profile, Error> {

@@ -91,7 +91,7 @@ fn overrides(stage: &Stage<'_>, environment: &Environment) -> Result<Value, Erro
 }
 
 /// An administrator's settings beat the command line.
-fn refuse_managed_settings() -> Result<(), Error> {
+pub(super) fn refuse_managed_settings() -> Result<(), Error> {
     for folder in MANAGED_FOLDERS.map(Path::new) {
         let parts = std::fs::read_dir(folder.join("managed-settings.d")).into_iter().flatten().flatten();
         let parts = parts.map(|entry| entry.path()).filter(|path| path.extension().is_some_and(|end| end == "json"));

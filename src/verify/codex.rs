@@ -49,7 +49,7 @@ struct Entry {
 
 pub(super) fn stage(executable: &Executable, stage: &Stage<'_>) -> Result<Executable, Error> {
     let mut staged = stage.cli(Cli::Codex, executable)?;
-    refuse_any(MANAGED_SETTINGS.as_ref(), PROVIDER_KEYS.into_iter().chain(["mcp_servers", "notify", "hooks", "otel"]))?;
+    refuse_managed_settings()?;
     let mut trusted = stage.trust == Trust::Given;
     if let Some(folder) = stage.user_folder("CODEX_HOME", ".codex") {
         copy_user_files(&folder, &stage.home.join(".codex"))?;
@@ -73,6 +73,10 @@ pub(super) fn stage(executable: &Executable, stage: &Stage<'_>) -> Result<Execut
     let overrides = OVERRIDES.map(str::to_owned).into_iter().chain([format!("mcp_servers={}", Value::Table(servers))]);
     staged.manifest.args.extend(overrides.flat_map(|setting| ["-c".to_owned(), setting]));
     Ok(staged)
+}
+
+pub(super) fn refuse_managed_settings() -> Result<(), Error> {
+    refuse_any(MANAGED_SETTINGS.as_ref(), PROVIDER_KEYS.into_iter().chain(["mcp_servers", "notify", "hooks", "otel"]))
 }
 
 fn copy_user_files(folder: &Path, scratch: &Path) -> Result<(), Error> {

@@ -11,6 +11,7 @@
 //! # Ok(()) }
 //! ```
 
+mod access;
 mod claude;
 mod codex;
 mod count;
@@ -21,8 +22,7 @@ mod wording;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use futures::StreamExt;
-
+pub use crate::testing::attempts::{AccessCheck, Finding};
 pub use report::{EngineCheck, EngineOutcome, PieceCheck, Report, Verdict};
 
 use self::stage::Stage;
@@ -30,11 +30,10 @@ use crate::base::off_runtime;
 use crate::engine::Trust;
 use crate::engine::executable::Executable;
 use crate::engine::manifest::{Manifest, Protocol};
-use crate::event::ContextInjected;
 use crate::request::Spelling;
 use crate::testing::{Scenario, ScriptedModel};
 use crate::workspace::Project;
-use crate::{AgentEvent, Error, ErrorKind, Runner, Session, SessionBuilder};
+use crate::{Error, ErrorKind, Runner, SessionBuilder};
 
 /// It names no file, so it calls up no conditional rule.
 const PROMPT: &str = "Say that you are ready";
@@ -51,12 +50,13 @@ pub struct Verifier {
     engines: Vec<String>,
     cwd: Option<PathBuf>,
     trusted: bool,
+    tries_access: bool,
 }
 
 impl Verifier {
     /// Takes the settings, engine commands and remembered trust of `runner`.
     pub fn new(runner: &Runner) -> Self {
-        Self { runner: runner.clone(), engines: Vec::new(), cwd: None, trusted: false }
+        Self { runner: runner.clone(), engines: Vec::new(), cwd: None, trusted: false, tries_access: false }
     }
 
     /// Checks this engine, which then has to be installed. By default, all the built-in ones that are.
@@ -74,6 +74,12 @@ impl Verifier {
     /// Checks what a trusted session would get. Hooks and MCP servers still stay off.
     pub fn trust(mut self, trusted: bool) -> Self {
         self.trusted = trusted;
+        self
+    }
+
+    /// Tries the access table instead, with made-up secrets in a scratch home and a scratch project.
+    pub fn access(mut self, tries_access: bool) -> Self {
+        self.tries_access = tries_access;
         self
     }
 
@@ -120,12 +126,16 @@ impl Verifier {
             error: None,
             pieces: Vec::new(),
             notices: Vec::new(),
+            access: Vec::new(),
         };
-        let ran = self.run_staged(executable, project, trust, &mut check).await;
+        let ran = match self.tries_access {
+            true => access::check(executable, &mut check).await,
+            false => self.run_staged(executable, project, trust, &mut check).await,
+        };
         check.error = ran.err().map(|error| self.runner.redacted(error));
         check.outcome = match &check.error {
             Some(error) if error.kind == ErrorKind::NotInstalled => EngineOutcome::NotInstalled,
-            None if check.pieces.iter().all(|piece| piece.verdict == Verdict::Ok) => EngineOutcome::Passed,
+            None if check.is_right() => EngineOutcome::Passed,
             _ => EngineOutcome::Failed,
         };
         check
@@ -154,7 +164,7 @@ impl Verifier {
         let builder = session.ephemeral(true).lazy(true).timeout(TURN_TIME).spelling(Spelling::Flag);
         let session = builder.clone().open().await?;
         let (blocks, _) = off_runtime(move || builder.guide().and_then(|(guide, to)| guide.preview(&to))).await?;
-        let injected = take_turn(&session, check).await;
+        let injected = check.take_turn(&session, PROMPT).await;
         session.close().await;
 
         let injected = injected?;
@@ -172,20 +182,4 @@ impl Verifier {
 fn cannot_verify(engine: &str) -> Error {
     let message = format!("{engine} cannot be pointed at the scripted model. Test it with a `Rig` instead.");
     Error::new(ErrorKind::Unsupported, message)
-}
-
-/// Gives what kinet says that it sent.
-async fn take_turn(session: &Session, check: &mut EngineCheck) -> Result<Option<ContextInjected>, Error> {
-    let mut turn = session.turn(PROMPT);
-    let mut injected = None;
-    while let Some(event) = turn.next().await {
-        match event.body {
-            AgentEvent::ContextInjected(report) => injected = Some(report),
-            AgentEvent::EngineReady(ready) => check.version = ready.version,
-            AgentEvent::Notice(notice) => check.notices.push(notice),
-            AgentEvent::TurnEnded(ended) => ended.error.map_or(Ok(()), Err)?,
-            _ => {}
-        }
-    }
-    Ok(injected)
 }

@@ -1,8 +1,10 @@
+use futures::StreamExt;
 use serde::Serialize;
 
-use crate::Error;
 use crate::blocks::PieceStatus;
-use crate::event::Notice;
+use crate::event::{ContextInjected, Notice};
+use crate::testing::attempts::AccessCheck;
+use crate::{AgentEvent, Error, Session};
 
 /// What reached the model on each engine.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -34,6 +36,35 @@ pub struct EngineCheck {
     pub pieces: Vec<PieceCheck>,
     /// What came up during the turn, such as settings that are not trusted.
     pub notices: Vec<Notice>,
+    /// Every attempt under every setting, when it is the access table that was tried.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub access: Vec<AccessCheck>,
+}
+
+impl EngineCheck {
+    /// Notes what a turn says of the engine, and gives what kinet says that it sent.
+    pub(super) async fn take_turn(
+        &mut self,
+        session: &Session,
+        prompt: &str,
+    ) -> Result<Option<ContextInjected>, Error> {
+        let mut turn = session.turn(prompt);
+        let mut injected = None;
+        while let Some(event) = turn.next().await {
+            match event.body {
+                AgentEvent::ContextInjected(report) => injected = Some(report),
+                AgentEvent::EngineReady(ready) => self.version = ready.version,
+                AgentEvent::Notice(notice) => self.notices.push(notice),
+                AgentEvent::TurnEnded(ended) => ended.error.map_or(Ok(()), Err)?,
+                _ => {}
+            }
+        }
+        Ok(injected)
+    }
+
+    pub(super) fn is_right(&self) -> bool {
+        self.pieces.iter().all(|piece| piece.verdict == Verdict::Ok) && self.access.iter().all(|it| it.finding.held())
+    }
 }
 
 /// How an engine's check went.

@@ -70,14 +70,8 @@ impl<'a> Stage<'a> {
 
     /// The user's CLI, in an environment that knows only the scratch home and the scripted model.
     pub fn cli(&self, cli: Cli, executable: &Executable) -> Result<Executable, Error> {
-        // Found now, since the user's home is one of the places to look.
-        let command = executable.bare_command(&self.project.cwd)?.into_std();
-        let mut environment = Environment::default();
-        for (name, value) in command.get_envs() {
-            if name == "PATH" || INHERITED.iter().any(|inherited| name == *inherited) {
-                environment.set(name, value.unwrap_or_default());
-            }
-        }
+        let mut found = found(executable)?;
+        let environment = &mut found.environment;
         environment.set("TMPDIR", self.folder.path().join("tmp"));
         files::create_private_dir(&self.folder.path().join("tmp"))?;
         // Whatever else the CLI would fetch ends at the scripted model, which forwards nothing.
@@ -85,8 +79,7 @@ impl<'a> Stage<'a> {
         let unproxied = ["NO_PROXY", "no_proxy"].map(|name| (name, "127.0.0.1"));
         QUIET_GIT.into_iter().chain(proxies).chain(unproxied).for_each(|(name, value)| environment.set(name, value));
         self.model.connect(cli, &self.home)?.into_iter().for_each(|(name, value)| environment.set(name, value));
-        let argv = [command.get_program().to_owned()].into_iter().chain(executable.argv.iter().skip(1).cloned());
-        Ok(Executable { argv: argv.collect(), environment, ..executable.clone() })
+        Ok(found)
     }
 
     /// Copies instruction files and folders to their mirrors, with everything that an `@path` in them could mean.
@@ -118,6 +111,19 @@ impl<'a> Stage<'a> {
         }
         Ok(())
     }
+}
+
+/// The CLI by its full path, since the user's home is one of the places to look, and with all that it inherits.
+pub(super) fn found(executable: &Executable) -> Result<Executable, Error> {
+    let command = executable.bare_command("/".as_ref())?.into_std();
+    let mut environment = Environment::default();
+    for (name, value) in command.get_envs() {
+        if name == "PATH" || INHERITED.iter().any(|inherited| name == *inherited) {
+            environment.set(name, value.unwrap_or_default());
+        }
+    }
+    let argv = [command.get_program().to_owned()].into_iter().chain(executable.argv.iter().skip(1).cloned());
+    Ok(Executable { argv: argv.collect(), environment, ..executable.clone() })
 }
 
 pub(super) fn write(path: &Path, bytes: &[u8]) -> Result<(), Error> {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Error;
 use crate::base::files::{self, Readers};
+use crate::process::is_placeholder;
 
 const MAX_POINTER_BYTES: u64 = 16 << 10;
 
@@ -34,7 +35,8 @@ struct Card {
 impl Project {
     pub(crate) fn locate(cwd: &Path, kinet_home: &Path) -> Result<Self, Error> {
         let cwd = existing_folder(cwd, "`.cwd()`")?;
-        let repository = cwd.ancestors().find(|folder| folder.join(".git").exists());
+        let repository =
+            cwd.ancestors().find(|folder| folder.join(".git").exists() && !is_placeholder(&folder.join(".git")));
         let root = repository.unwrap_or(&cwd).to_owned();
         let card = identity(&root).map(|name| kinet_home.join("projects").join(name).with_extension("json"));
         let read = |card| serde_json::from_slice(&files::read_bytes(card, MAX_POINTER_BYTES).ok()?).ok();

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::project::Project;
+use super::runs_later::scripts_of;
 use crate::Error;
 use crate::base::files::{self, Readers};
 use crate::base::text::fingerprint;
@@ -84,10 +85,11 @@ impl<'a> TrustStore<'a> {
 }
 
 impl Record {
-    /// Fingerprints everything under `path`, through links, since the engine follows them too.
+    /// Fingerprints everything under `path`, through links, since the engine follows them too, and the scripts that
+    /// it names.
     fn of(path: &Path, project: &Project) -> Option<Self> {
         let mut lines = Vec::new();
-        let mut unvisited = vec![path.to_owned()];
+        let mut unvisited = Vec::from_iter(scripts_of(path, project).into_iter().chain([path.to_owned()]));
         while let Some(next) = unvisited.pop() {
             let contents = if let Ok(entries) = fs::read_dir(&next) {
                 unvisited.extend(entries.flatten().map(|entry| entry.path()));

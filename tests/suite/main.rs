@@ -1,6 +1,7 @@
 //! The integration tests: one binary, a folder for each area and a file for each behaviour.
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod access;
 mod claude;
 mod codex;
 mod command;

@@ -12,8 +12,8 @@ use kinet::{Prompt, Runner, Session};
 use rustyline::error::ReadlineError;
 
 use self::editor::Editor;
-use super::check::print_engines;
 use super::context::print_report;
+use super::doctor::print_engines;
 use super::follow::Follower;
 use super::options::{SessionOptions, session};
 use super::output::{BOLD, DIM, paint, print_error, print_table, printable};

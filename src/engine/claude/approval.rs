@@ -8,6 +8,7 @@ use super::send::Behavior;
 use super::wire::Permission;
 use crate::base::files::{ReadError, read_text};
 use crate::event::{Answer, ApprovalRequested, Change, ChangeKind, Question, ToolKind, ToolStarted};
+use crate::workspace::Bounds;
 
 /// A larger file is named without a diff.
 const MAX_DIFFED_BYTES: u64 = 4 << 20;
@@ -41,11 +42,17 @@ struct EditInput {
     replace_all: bool,
 }
 
-pub(super) fn request(call: &ToolStarted, permission: &Permission) -> ApprovalRequested {
+/// `reason` is kinet's own, which goes before the CLI's.
+pub(super) fn request(
+    call: &ToolStarted,
+    permission: &Permission,
+    reason: Option<String>,
+    bounds: &Bounds,
+) -> ApprovalRequested {
     let blocked = permission.blocked_path.as_ref().map(|path| format!("It touches {path}"));
     let mut request = ApprovalRequested::new(call);
-    request.reason = permission.decision_reason.clone().or(blocked);
-    request.changes.extend(proposed_change(call));
+    request.reason = reason.or_else(|| permission.decision_reason.clone()).or(blocked);
+    request.changes.extend(proposed_change(call, bounds));
     request.questions = questions(call);
     request
 }
@@ -75,14 +82,14 @@ fn questions(call: &ToolStarted) -> Vec<Question> {
     asked.questions.into_iter().zip(1..).map(question).collect()
 }
 
-/// What an edit would do to the file as it now stands.
-pub(super) fn proposed_change(call: &ToolStarted) -> Option<Change> {
+/// What an edit would do to the file as it now stands. A hidden file is only named.
+pub(super) fn proposed_change(call: &ToolStarted, bounds: &Bounds) -> Option<Change> {
     let path = call.paths.first().filter(|_| call.kind == ToolKind::Edit)?;
     let without_diff = || Some(Change::from_hunks(path, ChangeKind::Modify, ""));
     let before = match read_text(path, MAX_DIFFED_BYTES) {
-        Ok(text) => Some(text),
+        Ok(text) if bounds.objection_to_reading(path).is_none() => Some(text),
         Err(ReadError::Absent) => None,
-        Err(_) => return without_diff(),
+        _ => return without_diff(),
     };
     let edit = EditInput::deserialize(&call.input).unwrap_or_default();
     let after = match (edit.content, edit.old_string, &before) {

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::access::{self, Verdict};
 use super::launch::LaunchOptions;
+use super::sandbox::Confines;
 use super::send::{self, Behavior, Ruling};
 use super::translate::{Signal, Translator};
 use super::tunnel::{self, Reply};
@@ -17,7 +18,9 @@ use crate::base::off_runtime;
 use crate::engine::kit::rpc::{self, Empty, Failure, Message};
 use crate::engine::kit::{HostTool, Process};
 use crate::engine::{Setup, TurnIo};
-use crate::event::{Answer, ToolKind, ToolStarted};
+use crate::event::{Access, Answer, ToolKind, ToolStarted};
+use crate::process::Placeholders;
+use crate::request::Spelling;
 
 /// How many lines from before the first turn are kept for `raw` events.
 const MAX_EARLY_LINES: usize = 64;
@@ -28,6 +31,9 @@ pub(super) struct Control {
     pub is_warm: bool,
     pub translator: Translator,
     setup: Arc<Setup>,
+    confines: Arc<Confines>,
+    /// By the id of the call that needs them.
+    placeholders: HashMap<String, Placeholders>,
     early_lines: Vec<Vec<u8>>,
     /// Whether the CLI has yet to ask for the list of the host's tools.
     owes_tools: bool,
@@ -36,9 +42,10 @@ pub(super) struct Control {
 }
 
 impl Control {
-    pub fn new(launched_with: LaunchOptions, translator: Translator, setup: Arc<Setup>) -> Self {
-        let (early_lines, asked, owes_tools) = (Vec::new(), HashMap::new(), !setup.tools.is_empty());
-        Self { launched_with, is_warm: false, translator, setup, early_lines, owes_tools, asked }
+    pub fn new(launched_with: LaunchOptions, translator: Translator, setup: Arc<Setup>, confines: Confines) -> Self {
+        let (confines, owes_tools) = (Arc::new(confines), !setup.tools.is_empty());
+        let (is_warm, placeholders, early_lines, asked) = Default::default();
+        Self { launched_with, is_warm, translator, setup, confines, placeholders, early_lines, owes_tools, asked }
     }
 
     /// Waits until the CLI has loaded its conversation, or has failed to.
@@ -78,6 +85,13 @@ impl Control {
 
     pub async fn answer(&mut self, ControlRequest { request_id, request }: ControlRequest) {
         match request {
+            Request::HookCallback { input: ToolUse { error: Some(output), tool_name, tool_input, .. } } => {
+                self.explain(
+                    request_id,
+                    &calls::started(&self.setup.cwd, String::new(), tool_name, tool_input),
+                    &output,
+                );
+            }
             Request::HookCallback { input } => self.screen(request_id, input).await,
             Request::CanUseTool(permission) => self.permit(request_id, permission).await,
             Request::McpMessage { message } => self.answer_tunnel(request_id, &message),
@@ -93,6 +107,36 @@ impl Control {
         if let Some(call) = self.asked.remove(request_id) {
             self.decide(request_id.to_owned(), &call.id, approval::behavior(&call, answer));
         }
+    }
+
+    /// Lets go of what the calls that have ended needed, or of `all`. A command in the background outlives its call.
+    pub async fn release_placeholders(&mut self, all: bool) {
+        let calls = &self.translator.calls;
+        if !self.placeholders.is_empty() && !calls.has_background_command {
+            let spent: Vec<_> = self.placeholders.extract_if(|id, _| all || calls.has_ended(id)).collect();
+            if !spent.is_empty() {
+                off_runtime(|| drop(spent)).await;
+            }
+        }
+    }
+
+    /// Why commands have no sandbox, if they have none. The machine's managed settings can turn it off.
+    fn no_sandbox(&self) -> Option<String> {
+        let turned_off = || "Claude Code has not turned its sandbox on".to_owned();
+        self.confines.missing.clone().or_else(|| (!self.translator.has_sandbox).then(turned_off))
+    }
+
+    fn is_confined(&self, call: &ToolStarted) -> bool {
+        self.setup.access != Access::Full && !access::leaves_sandbox(call) && self.no_sandbox().is_none()
+    }
+
+    /// Tells the user and the model what may have stopped a command that failed with `output`.
+    fn explain(&mut self, request_id: String, call: &ToolStarted, output: &str) {
+        let notice = self.setup.bounds.explain(output).filter(|_| self.is_confined(call));
+        let out = &mut self.translator.out;
+        let Some(notice) = notice else { return out.send(&send::success(request_id, Empty {})) };
+        out.send(&send::hook_remark(request_id, Spelling::Flag.text(&notice.message)));
+        out.emit(None, notice);
     }
 
     fn answer_tunnel(&mut self, request_id: String, message: &Value) {
@@ -131,12 +175,23 @@ impl Control {
 
     async fn screen(&mut self, request_id: String, tool: ToolUse) {
         let call = calls::started(&self.setup.cwd, tool.tool_use_id, tool.tool_name, tool.tool_input);
-        let is_hosted = self.is_hosted(&call);
+        let (is_hosted, is_confined, no_sandbox) = (self.is_hosted(&call), self.is_confined(&call), self.no_sandbox());
         let Translator { calls, out, .. } = &mut self.translator;
         let needs_diff = call.kind == ToolKind::Edit && calls.show(out, &call, tool.agent_id.as_deref()).is_some();
-        let (id, setup) = (call.id.clone(), self.setup.clone());
-        let look = move || (access::screen(&setup, &call), needs_diff.then(|| approval::proposed_change(&call)));
-        let (ruling, change) = off_runtime(look).await;
+        let (id, setup, confines) = (call.id.clone(), self.setup.clone(), self.confines.clone());
+        let look = move || {
+            let ruling = access::screen(&setup, no_sandbox.as_deref(), &call);
+            let change = needs_diff.then(|| approval::proposed_change(&call, &setup.bounds));
+            let names = match call.kind {
+                _ if no_sandbox.is_some() || matches!(ruling, Some((Ruling::Deny, _))) => &[],
+                ToolKind::Execute if is_confined => confines.guarded.as_slice(),
+                ToolKind::Execute | ToolKind::Edit => &confines.staging,
+                _ => &[],
+            };
+            (ruling, change, Placeholders::hold(names))
+        };
+        let (ruling, change, placeholders) = off_runtime(look).await;
+        self.placeholders.insert(id.clone(), placeholders);
         calls.expect_change(&id, change.flatten());
         match ruling.filter(|_| !is_hosted) {
             Some((ruling, reason)) => {
@@ -152,16 +207,22 @@ impl Control {
     async fn permit(&mut self, request_id: String, mut permission: Permission) {
         let (id, name) = (permission.tool_use_id.clone(), permission.tool_name.clone());
         let call = calls::started(&self.setup.cwd, id, name, permission.input.take());
-        let verdict =
-            if self.is_hosted(&call) { Verdict::Allow } else { access::judge(self.setup.access, &call, &permission) };
-        match verdict {
-            Verdict::Allow => self.decide(request_id, &call.id, Behavior::Allow { updated_input: call.input }),
-            Verdict::Deny(reason) => self.decide(request_id, &call.id, Behavior::Deny { message: reason.to_owned() }),
-            Verdict::Ask => {
+        let (is_hosted, no_sandbox) = (self.is_hosted(&call), self.no_sandbox());
+        let (setup, has_exclusions, judged) = (self.setup.clone(), self.confines.has_exclusions, call.clone());
+        let agent_id = permission.agent_id.clone();
+        let judge = move || match access::judge(&setup, no_sandbox.as_deref(), has_exclusions, &judged, &permission) {
+            _ if is_hosted => Err(Behavior::Allow { updated_input: judged.input }),
+            Verdict::Allow => Err(Behavior::Allow { updated_input: judged.input }),
+            Verdict::Deny(message) => Err(Behavior::Deny { message }),
+            Verdict::Ask(reason) => Ok(approval::request(&judged, &permission, reason, &setup.bounds)),
+        };
+        match off_runtime(judge).await {
+            Err(settled) => self.decide(request_id, &call.id, settled),
+            Ok(request) => {
                 let Translator { calls, out, .. } = &mut self.translator;
-                let agent = calls.show(out, &call, permission.agent_id.as_deref());
-                self.asked.insert(request_id.clone(), call.clone());
-                out.ask(agent, request_id, off_runtime(move || approval::request(&call, &permission)).await);
+                let agent = calls.show(out, &call, agent_id.as_deref());
+                self.asked.insert(request_id.clone(), call);
+                out.ask(agent, request_id, request);
             }
         }
     }

@@ -9,11 +9,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::control::Control;
 use super::launch::{self, LaunchOptions, Resume};
+use super::sandbox::Confines;
 use super::state::State;
 use super::translate::Translator;
 use super::turn::Turn;
 use super::{schema, send};
 use crate::base::error::Logged;
+use crate::base::off_runtime;
 use crate::blocks::{Blocks, Happened, Receipt};
 use crate::engine::executable::Executable;
 use crate::engine::kit::{HostTool, Process, SavedState, WarmProcess, drive};
@@ -77,8 +79,10 @@ impl ClaudeConversation {
         let resume = self.state.session.as_deref().map(|session| Resume { session, fork });
         let (cwd, tasks) = (self.setup.cwd.clone(), self.state.tasks.clone());
         let translator = Translator::new(cwd, tasks, HostTool::all(&self.setup), resume.is_some());
-        let process = launch::start(&self.executable, &self.setup, &options, resume).await?;
-        Ok((process, Control::new(options, translator, self.setup.clone())))
+        let (setup, executable) = (self.setup.clone(), self.executable.clone());
+        let confines = off_runtime(move || Confines::new(&setup, &executable)).await?;
+        let process = launch::start(&self.executable, &self.setup, &options, &confines, resume).await?;
+        Ok((process, Control::new(options, translator, self.setup.clone(), confines)))
     }
 }
 
@@ -134,6 +138,9 @@ impl Conversation for ClaudeConversation {
         // The CLI starts on a prompt before its hooks have had their say.
         if ending.outcome.as_ref().is_err_and(|error| error.kind == ErrorKind::PromptRefused) {
             io.note(Happened::Rejected(receipt)).await;
+        }
+        if ending.is_settled {
+            control.release_placeholders(true).await;
         }
         self.has_spoken |= control.is_warm;
         let is_spent = control.translator.fatal.is_some() || launch::budget(&self.setup).is_some();

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 use tokio::process::Command;
 
+use super::sandbox::Confines;
 use super::{access, schema, send, tunnel};
 use crate::Error;
 use crate::engine::executable::Executable;
@@ -12,8 +13,6 @@ use crate::event::Access;
 
 /// Tools that would change the permission mode, move the work out of the workspace, or start turns of their own.
 const UNFIT_TOOLS: &str = "EnterPlanMode,ExitPlanMode,EnterWorktree,ExitWorktree,CronCreate,ScheduleWakeup,Monitor";
-/// Without these, `git status` and `git diff` rewrite the index, and a folder can pose as a repository with settings.
-const READ_ONLY_GIT: [(&str, &str); 2] = [("diff.autoRefreshIndex", "false"), ("safe.bareRepository", "explicit")];
 
 /// What a running process cannot be told anew.
 #[derive(Debug, Clone, PartialEq)]
@@ -41,11 +40,12 @@ pub(super) async fn start(
     executable: &Executable,
     setup: &Setup,
     options: &LaunchOptions,
+    confines: &Confines,
     resume: Option<Resume<'_>>,
 ) -> Result<Process, Error> {
     let mut launch = Launch { command: executable.command(&setup.cwd).await?, scratch: ScratchFiles::default() };
     launch.conversation(setup, resume);
-    launch.access(executable, setup);
+    launch.access(setup, confines).await?;
     launch.trust(setup);
     launch.mcp_servers(setup).await?;
     let injection = &executable.manifest.injection;
@@ -55,7 +55,7 @@ pub(super) async fn start(
     if let Some(schema) = &options.schema {
         launch.command.arg("--json-schema").arg(schema::for_cli(schema).to_string());
     }
-    let process = Process::spawn(launch.command, launch.scratch)?;
+    let process = Process::spawn_guarding(launch.command, launch.scratch, &confines.guarded)?;
     process
         .send(&send::initialize(Some(access::screened_tools(setup.access)), tunnel::handshake(&HostTool::all(setup))));
     Ok(process)
@@ -97,27 +97,22 @@ impl Launch {
         }
     }
 
-    fn access(&mut self, executable: &Executable, setup: &Setup) {
+    async fn access(&mut self, setup: &Setup, confines: &Confines) -> Result<(), Error> {
         let command = &mut self.command;
         command.args(["--disallowedTools", UNFIT_TOOLS]);
         for folder in setup.workspace.iter().filter(|folder| **folder != setup.cwd) {
             command.arg("--add-dir").arg(folder);
         }
-        if setup.access != Access::ReadOnly {
-            // Full access answers every request instead of using `bypassPermissions`, which root may not.
-            command.args(["--permission-mode", "acceptEdits"]);
-            return;
+        // Full access answers every request instead of using `bypassPermissions`, which root may not.
+        let mode = if setup.access == Access::ReadOnly { "default" } else { "acceptEdits" };
+        command.args(["--permission-mode", mode]);
+        let Some([settings, lock]) = &confines.settings else { return Ok(()) };
+        command.arg("--managed-settings").arg(lock.to_string());
+        if confines.has_users_settings {
+            return self.file("--settings", &settings.to_string()).await;
         }
-        // Ask rules beat the user's allow rules, and hold in the CLI's bare mode too, which runs no hook.
-        let ask = ["Bash", "Edit", "Write", "NotebookEdit", "mcp__*"];
-        let settings = json!({ "permissions": { "ask": ask }, "disableSkillShellExecution": true });
-        command.args(["--permission-mode", "default", "--settings"]).arg(settings.to_string());
-        let inherited = executable.environment.get("GIT_CONFIG_COUNT").and_then(|count| count.parse::<u16>().ok());
-        let inherited = usize::from(inherited.unwrap_or(0));
-        for (index, (key, value)) in (inherited..).zip(READ_ONLY_GIT) {
-            command.env(format!("GIT_CONFIG_KEY_{index}"), key).env(format!("GIT_CONFIG_VALUE_{index}"), value);
-        }
-        command.env("GIT_CONFIG_COUNT", (inherited + READ_ONLY_GIT.len()).to_string()).env("GIT_OPTIONAL_LOCKS", "0");
+        command.arg("--settings").arg(settings.to_string());
+        Ok(())
     }
 
     /// Leaving out the project's settings leaves out its instruction files too. The other switch keeps the settings,

@@ -12,9 +12,10 @@ mod plain_delta;
 mod plan;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod properties;
-mod read_only_commands;
+mod sandbox;
 mod schema;
 mod send;
+mod settings;
 mod state;
 mod translate;
 mod tunnel;
@@ -28,6 +29,7 @@ use async_trait::async_trait;
 use self::conversation::ClaudeConversation;
 use self::wire::{Frame, Reply};
 use super::{Conversation, Engine, Model, Profile, Readiness, Setup};
+use crate::base::off_runtime;
 use crate::engine::executable::Executable;
 use crate::{Error, ErrorKind};
 
@@ -85,7 +87,9 @@ impl Engine for ClaudeEngine {
             let message = format!("{} is not logged in. {}", self.profile.title, outcome::LOGIN_FIX);
             return Err(Error::new(ErrorKind::Auth, message));
         }
-        Ok(Readiness { path: Some(self.executable.path().await?), version, auth: account.source() })
+        let environment = self.executable.environment.clone();
+        let advice = off_runtime(move || sandbox::lacks(&environment)).await.map(|it| format!("commands ask, as {it}"));
+        Ok(Readiness { path: Some(self.executable.path().await?), version, auth: account.source(), advice })
     }
 
     async fn models(&self) -> Result<Vec<Model>, Error> {

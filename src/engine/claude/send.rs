@@ -12,7 +12,8 @@ use crate::tool::Image;
 pub(super) const GREETING_ID: &str = "initialize";
 /// The CLI goes on without a hook that times out, so a reader who has paused must not cause that.
 const HOOK_TIMEOUT_SECONDS: u32 = 7 * 24 * 3600;
-const HOOK_EVENT: &str = "PreToolUse";
+const BEFORE_CALL: &str = "PreToolUse";
+const AFTER_FAILURE: &str = "PostToolUseFailure";
 
 /// `R` is the body of a response.
 #[derive(Serialize)]
@@ -99,15 +100,18 @@ pub(super) enum Behavior {
     Deny { message: String },
 }
 
-/// The answer to a hook that does not leave the call to the CLI's own rules.
+/// The answer to a hook that has something to say.
 #[derive(Serialize)]
-#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[serde(rename_all = "camelCase")]
+struct HookAnswer {
+    hook_specific_output: HookOutput,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "hookEventName", rename_all_fields = "camelCase")]
 enum HookOutput {
-    HookSpecificOutput {
-        hook_event_name: &'static str,
-        permission_decision: Ruling,
-        permission_decision_reason: String,
-    },
+    PreToolUse { permission_decision: Ruling, permission_decision_reason: String },
+    PostToolUseFailure { additional_context: String },
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -122,11 +126,13 @@ struct Tunnelled<M> {
     mcp_response: M,
 }
 
-/// Opens the control channel. Calls of the tools that `screened` matches come to kinet before any permission rule.
+/// Opens the control channel. Calls of the tools that `screened` matches come to kinet before any permission rule, and
+/// so does each command that has failed.
 pub(super) fn initialize(screened: Option<String>, tunnel: Option<Handshake>) -> impl Serialize {
-    let hook = |matcher| (HOOK_EVENT, [Hook { matcher, hook_callback_ids: ["access"], timeout: HOOK_TIMEOUT_SECONDS }]);
+    let hook = |matcher| [Hook { matcher, hook_callback_ids: ["access"], timeout: HOOK_TIMEOUT_SECONDS }];
+    let hooks = screened.map(|tools| [(BEFORE_CALL, hook(tools)), (AFTER_FAILURE, hook("Bash".to_owned()))]);
     let body = Request::Initialize {
-        hooks: screened.into_iter().map(hook).collect(),
+        hooks: hooks.into_iter().flatten().collect(),
         sdk_mcp_servers: tunnel.iter().map(|_| SERVER).collect(),
         sdk_mcp_server_manifests: tunnel.into_iter().map(|handshake| (SERVER, handshake)).collect(),
     };
@@ -155,12 +161,14 @@ pub(super) fn user<'a>(id: &'a str, head: &'a str, images: &'a [Image], prompt: 
     Frame::User { message, uuid: id, client_composed: true }
 }
 
-pub(super) fn hook_ruling(request_id: String, ruling: Ruling, reason: &str) -> impl Serialize {
-    let (hook_event_name, permission_decision, permission_decision_reason) = (HOOK_EVENT, ruling, reason.to_owned());
-    success(
-        request_id,
-        HookOutput::HookSpecificOutput { hook_event_name, permission_decision, permission_decision_reason },
-    )
+pub(super) fn hook_ruling(request_id: String, permission_decision: Ruling, reason: String) -> impl Serialize {
+    let hook_specific_output = HookOutput::PreToolUse { permission_decision, permission_decision_reason: reason };
+    success(request_id, HookAnswer { hook_specific_output })
+}
+
+/// Adds words for the model to the result of a call that failed.
+pub(super) fn hook_remark(request_id: String, additional_context: String) -> impl Serialize {
+    success(request_id, HookAnswer { hook_specific_output: HookOutput::PostToolUseFailure { additional_context } })
 }
 
 pub(super) fn tunnelled(request_id: String, mcp_response: impl Serialize) -> impl Serialize {

@@ -23,7 +23,9 @@ impl Protocol for Turn<'_> {
     }
 
     async fn take_line(&mut self, line: &[u8]) {
-        let Some(signal) = self.control.translator.take(line) else { return };
+        let signal = self.control.translator.take(line);
+        self.control.release_placeholders(false).await;
+        let Some(signal) = signal else { return };
         match signal {
             Signal::Request(request) => return Box::pin(self.control.answer(*request)).await,
             Signal::Withdrawn(id) => return self.control.withdraw(&id),

@@ -274,6 +274,7 @@ pub(super) struct System {
     #[serde(rename = "apiKeySource")]
     pub api_key_source: Option<String>,
     pub mcp_servers: Vec<McpStatus>,
+    pub sandbox_enabled: bool,
     pub attempt: u32,
     pub max_retries: u32,
     pub retry_delay_ms: f64,
@@ -378,6 +379,8 @@ pub(super) struct ToolUse {
     pub tool_name: String,
     pub tool_input: Value,
     pub agent_id: Option<String>,
+    /// In the hook after a failure, the output of the call.
+    pub error: Option<String>,
 }
 
 #[derive(Deserialize)]

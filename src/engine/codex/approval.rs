@@ -54,6 +54,7 @@ pub(super) fn stand_in(request: &ServerRequest, id: String) -> ToolStarted {
 /// Adds what `request` says to the approval of its tool call.
 pub(super) fn describe(request: &ServerRequest, approval: &mut ApprovalRequested) {
     approval.reason.clone_from(&request.reason);
+    approval.grants.clone_from(&request.grants);
     match &request.subject {
         // It may be one part of the item's command line.
         Subject::Command(Some(command)) => approval.command = Some(unwrap_shell(command)),
@@ -157,6 +158,23 @@ mod tests {
         assert_eq!((approval.reason.as_deref(), approval.questions.len()), (Some("Fill in"), 2));
         let answer = Answer::from(Decision::Allow).with_choice("count", "3").with_choice("name", "3");
         assert_eq!(result(&subject, &answer), json!({ "action": "accept", "content": { "count": 3, "name": "3" } }));
+    }
+
+    #[test]
+    fn an_approval_shows_all_that_it_grants() {
+        let entries = json!([{ "access": "write", "path": { "type": "path", "path": "/cache" } }]);
+        let wanted =
+            json!({ "network": { "enabled": true }, "fileSystem": { "entries": entries }, "new": 1, "no": null });
+        let params = json!({ "additionalPermissions": wanted, "networkApprovalContext": { "host": "a.invalid" } });
+        let (mut approval, _) = ask("item/commandExecution/requestApproval", params);
+        approval.grants.sort();
+        assert_eq!(approval.grants, ["connect to a.invalid", "new 1", "use the network", "write /cache"]);
+    }
+
+    #[test]
+    fn a_shell_that_the_model_brought_is_shown() {
+        let shown = ["/bin/bash -lc ls", "./sh -c ls", "/project/bin/bash -c ls"].map(unwrap_shell);
+        assert_eq!(shown, ["ls", "./sh -c ls", "/project/bin/bash -c ls"]);
     }
 
     #[test]

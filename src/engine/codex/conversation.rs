@@ -4,19 +4,20 @@ use std::path::PathBuf;
 
 use async_trait::async_trait;
 
-use super::dynamic_tools;
 use super::launch::{Start, launch};
 use super::prefix::Outgoing;
 use super::rpc::Connection;
 use super::state::State;
 use super::translate::Translator;
 use super::turn::{Running, Turn};
+use super::{dynamic_tools, policy};
 use crate::base::{files, off_runtime, text};
 use crate::blocks::Blocks;
 use crate::engine::executable::Executable;
 use crate::engine::kit::{Process, SavedState, WarmProcess, drive};
 use crate::engine::schema;
 use crate::engine::{Conversation, Delivery, Finish, Outlook, Setup, TurnInput, TurnIo};
+use crate::process::Placeholders;
 use crate::{Error, ErrorKind};
 
 const MAX_INSTRUCTION_BYTES: u64 = 16 << 20;
@@ -60,7 +61,7 @@ impl CodexConversation {
         let (Connection { process, peer }, thread) = launch(&self.executable, &self.setup, start).await?;
         let translator = Translator::new(&thread.id, thread.ready.model.clone(), &self.setup, self.state.usage);
         let native_files = fingerprint(expected_files, &thread.instruction_files).await;
-        Ok((process, Running { peer, thread, translator, native_files }))
+        Ok((process, Running { peer, thread, translator, native_files, placeholders: Placeholders::default() }))
     }
 }
 
@@ -106,11 +107,23 @@ impl Conversation for CodexConversation {
         let format =
             input.schema.as_ref().filter(|_| strict_schema.is_none()).map(schema::in_words).unwrap_or_default();
         io.emit(running.thread.ready.clone()).await;
+        for notice in std::mem::take(&mut running.thread.notices) {
+            io.emit(notice).await;
+        }
+        // The new ones come first, since a command from an earlier turn may still need the old.
+        let (guarded, earlier) = (policy::guarded(&self.setup), std::mem::take(&mut running.placeholders));
+        if !guarded.is_empty() {
+            running.placeholders = off_runtime(move || (Placeholders::hold(&guarded), earlier).0).await;
+        }
         let mut turn = Turn::new(&mut running, &mut self.state, strict_schema);
         turn.send_prompt(Outgoing::new(&blocks, &format, &input.prompt), &input.images);
         let ending = drive(&mut process, &mut turn, &io).await;
         if turn.has_prompt {
             io.save(self.state.to_value()).await;
+        }
+        if ending.is_settled && running.translator.calls.live_commands.is_empty() {
+            let spent = std::mem::take(&mut running.placeholders);
+            off_runtime(|| drop(spent)).await;
         }
         self.warm.keep(process, running);
         // A thread that has taken no prompt may still hold a prefix, which the next turn sends again.

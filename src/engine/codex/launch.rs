@@ -1,21 +1,26 @@
 //! Starting the server and opening its thread.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::dynamic_tools;
 use super::history::Retention;
-use super::policy::{self, TurnSettings, WriteExemptions};
+use super::policy::{self, Profile, TurnSettings};
 use super::rpc::Connection;
-use super::send::{Call, StoredThread};
-use super::wire::{Config, ConfigRead, Initialized, Login, ThreadOpened};
+use super::send::{Call, SandboxKind, StoredThread};
+use super::wire::{Config, ConfigRead, Executed, Initialized, Login, ThreadOpened};
 use crate::base::error::Logged;
 use crate::base::off_runtime;
 use crate::engine::Setup;
 use crate::engine::executable::Executable;
 use crate::engine::kit::rpc::{self, Id, Peer};
 use crate::engine::kit::{Process, ScratchFiles};
-use crate::event::{Access, EngineReady};
+use crate::event::{Access, EngineReady, Notice};
+use crate::process::Sandbox;
 use crate::{Environment, Error, ErrorKind};
+
+const RULES_ARE_OFF: &str = "The repository's .codex folder is off, since a rule in .codex/rules could let a command \
+                             leave the sandbox. Remove those rules and use `.allow_command()`.";
 
 /// The first requests, sent and not yet answered.
 pub(super) struct Handshake {
@@ -28,7 +33,6 @@ pub(super) struct Handshake {
 pub(super) struct Server {
     pub version: Option<String>,
     pub config: Config,
-    home: Option<PathBuf>,
     login: Login,
 }
 
@@ -50,17 +54,23 @@ pub(super) struct OpenThread {
     /// turn has taken them.
     pub turn_settings: Option<TurnSettings>,
     pub retention: Retention,
+    /// For the first turn.
+    pub notices: Vec<Notice>,
+    _profile: Option<Profile>,
 }
 
 pub(super) async fn connect<T>(
     executable: &Executable,
     cwd: &Path,
     flags: &[String],
+    guarded: &[PathBuf],
 ) -> Result<(Connection<T>, Handshake), Error> {
     let mut command = executable.command(cwd).await?;
     command.args(flags);
-    let mut connection =
-        Connection { process: Process::spawn(command, ScratchFiles::default())?, peer: Peer::default() };
+    let mut connection = Connection {
+        process: Process::spawn_guarding(command, ScratchFiles::default(), guarded)?,
+        peer: Peer::default(),
+    };
     let initialize = connection.request(Call::initialize());
     connection.process.send(&rpc::notification(Call::Initialized));
     let account = connection.request(Call::ReadAccount {});
@@ -77,7 +87,7 @@ impl Handshake {
         let config = connection.reply(&self.config).await?;
         // The refusal may quote the config, and so a key.
         let ConfigRead { config } = config.map_err(|_| "it refused").or_log("read Codex's config").unwrap_or_default();
-        Ok(Server { version: version.map(str::to_owned), config, home: initialized.codex_home, login })
+        Ok(Server { version: version.map(str::to_owned), config, login })
     }
 }
 
@@ -109,18 +119,28 @@ pub(super) async fn launch<T>(
     setup: &Setup,
     start: Start<'_>,
 ) -> Result<(Connection<T>, OpenThread), Error> {
-    let (mut connection, handshake) = connect(executable, &setup.cwd, &policy::trust_flags(setup)).await?;
-    // Only read-only access has to know the user's settings first. Otherwise the thread opens while they are read.
-    let (server, exemptions, opening) = if setup.access == Access::ReadOnly {
-        let (server, cwd) = (handshake.finish(&mut connection).await?, setup.cwd.clone());
-        let find = move || (WriteExemptions::find(&server.config, server.home.as_deref(), &cwd), server);
-        let (exemptions, server) = off_runtime(find).await;
-        let opening = connection.request(open_thread(setup, &exemptions, start)?);
-        (server, exemptions, opening)
-    } else {
-        let opening = connection.request(open_thread(setup, &WriteExemptions::default(), start)?);
-        (handshake.finish(&mut connection).await?, WriteExemptions::default(), opening)
-    };
+    let given = Arc::new((setup.clone(), executable.environment.clone()));
+    let [for_rules, for_probe] = [given.clone(), given.clone()];
+    let has_rules = off_runtime(move || policy::has_repository_rules(&for_rules.0, &for_rules.1)).await;
+    let (flags, guarded) = (policy::trust_flags(setup, has_rules), policy::guarded(setup));
+    let (mut connection, handshake) = connect(executable, &setup.cwd, &flags, &guarded).await?;
+    let mut notices = Vec::from_iter(has_rules.then(|| Notice::warning("untrusted", RULES_ARE_OFF)));
+    let (mut profile, is_confined) = (None, setup.access != Access::Full);
+    let probe = move || is_confined.then(|| Sandbox::probe(&for_probe.1, &for_probe.0.bounds.confinement).err());
+    let missing = off_runtime(probe).await.flatten();
+    let server = handshake.finish(&mut connection).await?;
+    if is_confined {
+        // Codex brings a bubblewrap of its own, which may work where the system has none.
+        let missing = if missing.is_some() && !has_sandbox(&mut connection).await? { missing } else { None };
+        let has_sandbox = missing.is_none();
+        if let Some(error) = missing.as_ref().filter(|_| setup.access == Access::ReadOnly) {
+            return Err(Error::new(ErrorKind::Unsupported, format!("Codex cannot be held to read-only, as {error}")));
+        }
+        notices
+            .extend(missing.map(|error| Notice::warning("no_sandbox", format!("Commands need approval, as {error}"))));
+        profile = Some(off_runtime(move || Profile::new(&given.0, &given.1, has_sandbox)).await?);
+    }
+    let opening = connection.request(open_thread(setup, profile.as_ref(), &server.config, start)?);
     let auth = server.auth(&executable.environment)?;
     let opened: ThreadOpened = connection.reply(&opening).await??;
 
@@ -128,16 +148,24 @@ pub(super) async fn launch<T>(
     let files = opened.instruction_sources.into_iter().flatten();
     let thread = OpenThread {
         retention: Retention::of(&server.config, opened.model_provider.as_deref()),
-        turn_settings: Some(policy::turn_settings(setup, &exemptions, &server.config, &opened.sandbox)),
+        turn_settings: Some(policy::turn_settings(setup, profile.as_ref(), &server.config)),
         ready: EngineReady { version: server.version, model: opened.model, engine_session: Some(id.clone()), auth },
         instruction_files: off_runtime(|| files.map(|path| path.canonicalize().unwrap_or(path)).collect()).await,
         id,
+        notices,
+        _profile: profile,
     };
     Ok((connection, thread))
 }
 
-fn open_thread(setup: &Setup, exemptions: &WriteExemptions, start: Start<'_>) -> Result<Call, Error> {
-    let settings = policy::thread_settings(setup, exemptions)?;
+async fn has_sandbox<T>(connection: &mut Connection<T>) -> Result<bool, Error> {
+    let trial =
+        connection.request(Call::Execute { command: ["/bin/sh", "-c", ":"], sandbox_policy: SandboxKind::ReadOnly });
+    Ok(connection.reply(&trial).await?.is_ok_and(|Executed { exit_code }| exit_code == 0))
+}
+
+fn open_thread(setup: &Setup, profile: Option<&Profile>, users: &Config, start: Start<'_>) -> Result<Call, Error> {
+    let settings = policy::thread_settings(setup, profile, users)?;
     let cwd = setup.cwd.to_string_lossy().into_owned();
     let stored =
         |thread: &str, settings| StoredThread { thread_id: thread.to_owned(), cwd, exclude_turns: true, settings };

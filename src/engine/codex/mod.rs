@@ -42,7 +42,7 @@ impl CodexEngine {
 
     /// A server with no thread, outside any project.
     async fn connect(&self) -> Result<(Connection, Handshake), Error> {
-        launch::connect(&self.executable, Path::new("/"), &[]).await
+        launch::connect(&self.executable, Path::new("/"), &[], &[]).await
     }
 }
 
@@ -65,7 +65,7 @@ impl Engine for CodexEngine {
         let server = handshake.finish(&mut connection).await?;
         connection.process.close().await;
         let auth = server.auth(&self.executable.environment)?;
-        Ok(Readiness { path: Some(self.executable.path().await?), version: server.version, auth })
+        Ok(Readiness { path: Some(self.executable.path().await?), version: server.version, auth, advice: None })
     }
 
     async fn models(&self) -> Result<Vec<Model>, Error> {

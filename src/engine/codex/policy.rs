@@ -1,16 +1,21 @@
 //! Access, trust and MCP servers in Codex's terms. Nothing here makes Codex write the user's config.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::wire::{Config, Sandbox};
+use super::wire::Config;
+use crate::base::files;
+use crate::blocks::paragraphs;
 use crate::engine::{McpServer, Setup, Trust};
 use crate::event::Access;
-use crate::{Error, ErrorKind};
+use crate::process::{Permit, ScratchFolder};
+use crate::{Environment, Error, ErrorKind};
 
-const SEALED_PROFILE: &str = "kinet_read_only";
+/// Codex says nothing to the model of why a command failed in its sandbox.
+const SANDBOX_NOTE: &str = "Without the network, a command in the sandbox cannot bind a port or use a socket. If that \
+                            stops you, request network access, or tell the user that kinet's --network allows it.";
 
 /// What a thread and a turn both assert.
 #[derive(Clone, Serialize)]
@@ -25,12 +30,17 @@ struct Common {
 
 /// What starting, resuming and forking a thread have in common.
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub(super) struct ThreadSettings {
     #[serde(flatten)]
     common: Common,
     #[serde(flatten)]
     confinement: Confinement,
     config: toml::Table,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    developer_instructions: Option<String>,
+    /// Only these tell of a command that the sandbox stops at once.
+    experimental_raw_events: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     ephemeral: bool,
 }
@@ -49,32 +59,11 @@ pub(super) struct TurnSettings {
 #[serde(rename_all = "camelCase")]
 enum Confinement {
     /// A profile, by name.
-    Permissions(&'static str),
+    Permissions(String),
     /// A thread's mode.
-    Sandbox(SandboxMode),
+    Sandbox(&'static str),
     /// A turn's.
-    SandboxPolicy(SandboxPolicy),
-}
-
-#[derive(Clone, Serialize)]
-#[serde(rename_all = "kebab-case")]
-enum SandboxMode {
-    ReadOnly,
-    WorkspaceWrite,
-    DangerFullAccess,
-}
-
-#[derive(Clone, Serialize)]
-#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
-enum SandboxPolicy {
-    ReadOnly,
-    WorkspaceWrite {
-        writable_roots: Vec<String>,
-        network_access: bool,
-        exclude_slash_tmp: bool,
-        exclude_tmpdir_env_var: bool,
-    },
-    DangerFullAccess,
+    SandboxPolicy { r#type: &'static str },
 }
 
 /// Entries of Codex's `config.toml`, for one thread.
@@ -85,16 +74,25 @@ struct Overrides {
     #[serde(rename = "tools.update_plan.enabled")]
     plans: bool,
     project_doc_max_bytes: Option<u32>,
-    default_permissions: Option<&'static str>,
-    permissions: Option<BTreeMap<&'static str, PermissionProfile>>,
-    #[serde(rename = "sandbox_workspace_write.writable_roots")]
-    writable_roots: Option<Vec<String>>,
+    default_permissions: Option<String>,
+    permissions: Option<BTreeMap<String, PermissionProfile>>,
+    /// While a profile hides anything, a command that leaves the sandbox still has no network. This lets it ask for that.
+    #[serde(rename = "features.exec_permission_approvals")]
+    asks_for_permissions: Option<bool>,
+    #[serde(rename = "shell_environment_policy.set")]
+    variables: Option<BTreeMap<String, String>>,
     mcp_servers: Option<BTreeMap<String, ServerEntry>>,
 }
 
 #[derive(Serialize)]
 struct PermissionProfile {
-    filesystem: BTreeMap<&'static str, &'static str>,
+    filesystem: BTreeMap<String, &'static str>,
+    network: Network,
+}
+
+#[derive(Serialize)]
+struct Network {
+    enabled: bool,
 }
 
 #[derive(Default, Serialize)]
@@ -117,107 +115,129 @@ struct ToolEntry {
     approval_mode: &'static str,
 }
 
+/// Whether the repository has rules for Codex, any of which could let a command leave the sandbox unasked. It blocks.
+pub(super) fn has_repository_rules(setup: &Setup, environment: &Environment) -> bool {
+    let home = environment.home().and_then(|home| home.canonicalize().ok());
+    let mut folders = project_folders(setup).filter(|folder| Some(*folder) != home.as_deref());
+    setup.access == Access::Workspace && folders.any(|folder| folder.join(".codex/rules").exists())
+}
+
+fn project_folders(setup: &Setup) -> impl Iterator<Item = &Path> {
+    let root = setup.workspace.first().filter(|root| setup.cwd.starts_with(root)).unwrap_or(&setup.cwd);
+    setup.cwd.ancestors().take_while(move |folder| folder.starts_with(root))
+}
+
 /// Overrides for the command line. They hold for this process only.
-pub(super) fn trust_flags(setup: &Setup) -> Vec<String> {
-    let level = match (setup.project_files, setup.trust) {
+pub(super) fn trust_flags(setup: &Setup, has_repository_rules: bool) -> Vec<String> {
+    let level = match (setup.project_files && !has_repository_rules, setup.trust) {
         (false, _) => "untrusted",
         (true, Trust::Given) => "trusted",
         (true, _) => return Vec::new(),
     };
     // The user's list may name any folder on the way down, and the nearest entry wins.
-    let root = setup.workspace.first().filter(|root| setup.cwd.starts_with(root)).unwrap_or(&setup.cwd);
-    let folders = setup.cwd.ancestors().take_while(|folder| folder.starts_with(root));
     let entry = toml::Value::Table(toml::Table::from_iter([("trust_level".to_owned(), level.into())]));
-    let projects = folders.map(|folder| (folder.to_string_lossy().into_owned(), entry.clone()));
+    let projects = project_folders(setup).map(|folder| (folder.to_string_lossy().into_owned(), entry.clone()));
     vec!["-c".to_owned(), format!("projects={}", toml::Value::Table(projects.collect()))]
 }
 
-/// What in the user's settings would let a read-only agent write.
-#[derive(Debug, Default)]
-pub(super) struct WriteExemptions {
-    /// A command that a rule allows runs outside the sandbox.
-    command_rules: bool,
-    /// Each MCP server, with the tools that have settings of their own. Either may be approved in advance.
-    mcp_servers: Vec<(String, Vec<String>)>,
+/// The session's bounds as a permission profile, for one launch.
+pub(super) struct Profile {
+    /// A repository cannot guess it, and so cannot add to the profile.
+    name: String,
+    filesystem: BTreeMap<String, &'static str>,
+    /// The commands' `TMPDIR`.
+    temporary: ScratchFolder,
 }
 
-impl WriteExemptions {
-    /// It looks at the disk.
-    pub fn find(config: &Config, codex_home: Option<&Path>, cwd: &Path) -> Self {
-        let layers = cwd.ancestors().map(|folder| folder.join(".codex"));
-        let mut layers = layers.chain(codex_home.map(Path::to_owned)).chain(["/etc/codex".into()]);
-        let servers = config.mcp_servers.iter().flatten().map(|(name, server)| {
-            (name.clone(), server.tools.iter().flatten().map(|(tool, _)| tool.clone()).collect())
+impl Profile {
+    /// Where Codex's sandbox does not work, nothing is hidden, since even an approved command would need it for that. It
+    /// blocks.
+    pub fn new(setup: &Setup, environment: &Environment, has_sandbox: bool) -> Result<Self, Error> {
+        let temporary = ScratchFolder::new(environment)?;
+        let mut confinement = setup.bounds.confinement.and_write(temporary.path());
+        // While nothing is hidden, a rule in the user's Codex settings takes a command out of the sandbox.
+        let hidden = temporary.path().join(".hidden");
+        files::create_private_dir(&hidden)?;
+        confinement.paths.insert(hidden, Permit::Hide);
+        let entries = confinement.paths.iter().filter_map(|(path, permit)| {
+            let word = match permit {
+                Permit::Write => "write",
+                Permit::Read => "read",
+                // Codex would make a placeholder for a missing name, and fails to where two share a missing folder.
+                Permit::Hide if has_sandbox && path.exists() => "deny",
+                Permit::Hide => return None,
+            };
+            Some((path.to_string_lossy().into_owned(), word))
         });
-        Self { command_rules: layers.any(|layer| layer.join("rules").exists()), mcp_servers: servers.collect() }
+        let filesystem = entries.chain([(":root".to_owned(), "read")]).collect();
+        Ok(Self { name: format!("kinet_{}", uuid::Uuid::new_v4().simple()), filesystem, temporary })
     }
 }
 
-pub(super) fn thread_settings(setup: &Setup, exemptions: &WriteExemptions) -> Result<ThreadSettings, Error> {
+/// The names that need a placeholder during a turn. Codex would put files there, which `git status` shows and a kill
+/// leaves. It guards `.aws` of its own accord.
+pub(super) fn guarded(setup: &Setup) -> Vec<PathBuf> {
+    let roots = setup.workspace.iter().filter(|_| setup.access == Access::Workspace);
+    setup.bounds.confinement.guarded().cloned().chain(roots.map(|root| root.join(".aws"))).collect()
+}
+
+/// `profile` is `None` under full access. `users` are the user's own settings.
+pub(super) fn thread_settings(
+    setup: &Setup,
+    profile: Option<&Profile>,
+    users: &Config,
+) -> Result<ThreadSettings, Error> {
     let project_doc_max_bytes = (!setup.project_files).then_some(0);
     let mut config = Overrides { plans: true, project_doc_max_bytes, ..Overrides::default() };
-    let confinement = match setup.access {
-        // Codex never leaves a sandbox that hides a path, so hiding one that does not exist disarms the rules.
-        Access::ReadOnly if exemptions.command_rules => {
-            let filesystem = [(":root", "read"), ("/nonexistent/kinet", "deny")].into();
-            config.permissions = Some([(SEALED_PROFILE, PermissionProfile { filesystem })].into());
-            config.default_permissions = Some(SEALED_PROFILE);
-            Confinement::Permissions(SEALED_PROFILE)
-        }
-        Access::ReadOnly => Confinement::Sandbox(SandboxMode::ReadOnly),
-        Access::Workspace => {
-            config.writable_roots = Some(writable_roots(setup));
-            Confinement::Sandbox(SandboxMode::WorkspaceWrite)
-        }
-        Access::Full => Confinement::Sandbox(SandboxMode::DangerFullAccess),
-    };
+    let mut confinement = Confinement::Sandbox("danger-full-access");
+    if let Some(Profile { name, filesystem, temporary }) = profile {
+        let (filesystem, network) = (filesystem.clone(), Network { enabled: setup.network });
+        config.permissions = Some([(name.clone(), PermissionProfile { filesystem, network })].into());
+        config.default_permissions = Some(name.clone());
+        config.asks_for_permissions = Some(setup.access == Access::Workspace);
+        // Emptied, since a list of variables to leave out would replace the user's own.
+        let keys = setup.bounds.key_variables.iter().chain(users.custom_provider().and_then(|it| it.env_key.as_ref()));
+        let temporary = ("TMPDIR".to_owned(), temporary.path().to_string_lossy().into_owned());
+        config.variables = Some(keys.map(|name| (name.clone(), String::new())).chain([temporary]).collect());
+        confinement = Confinement::Permissions(name.clone());
+    }
     for (name, server) in &setup.mcp_servers {
         let default_tools_approval_mode = if setup.access == Access::Full { "approve" } else { "writes" };
         let entry = ServerEntry { transport: Some(transport(name, server)?), default_tools_approval_mode, tools: None };
         config.mcp_servers.get_or_insert_default().insert(name.clone(), entry);
     }
-    for (name, tools) in &exemptions.mcp_servers {
+    // The user's settings may approve a server or a tool in advance.
+    for (name, own) in users.mcp_servers.iter().flatten().filter(|_| setup.access == Access::ReadOnly) {
         let server = config.mcp_servers.get_or_insert_default().entry(name.clone()).or_default();
         server.default_tools_approval_mode = "writes";
-        for tool in tools {
+        for tool in own.tools.iter().flat_map(BTreeMap::keys) {
             server.tools.get_or_insert_default().insert(tool.clone(), ToolEntry { approval_mode: "writes" });
         }
     }
     // TOML leaves out what is `None`.
     let config = toml::Table::try_from(config)
         .map_err(|cause| Error::invalid(format!("cannot write Codex's settings: {cause}")).caused_by(cause))?;
-    Ok(ThreadSettings { common: common(setup), confinement, config, ephemeral: setup.state_dir.is_none() })
+    let note = |_| paragraphs([users.developer_instructions.as_deref().unwrap_or_default(), SANDBOX_NOTE]);
+    Ok(ThreadSettings {
+        common: common(setup),
+        confinement,
+        config,
+        developer_instructions: profile.filter(|_| !setup.network).map(note),
+        experimental_raw_events: profile.is_some(),
+        ephemeral: setup.state_dir.is_none(),
+    })
 }
 
-/// `sandbox` is the thread's, which has the user's choice of network and scratch space.
-pub(super) fn turn_settings(
-    setup: &Setup,
-    exemptions: &WriteExemptions,
-    config: &Config,
-    sandbox: &Sandbox,
-) -> TurnSettings {
-    let confinement = match setup.access {
-        Access::ReadOnly if exemptions.command_rules => Confinement::Permissions(SEALED_PROFILE),
-        Access::ReadOnly => Confinement::SandboxPolicy(SandboxPolicy::ReadOnly),
-        Access::Workspace => Confinement::SandboxPolicy(SandboxPolicy::WorkspaceWrite {
-            writable_roots: writable_roots(setup),
-            network_access: sandbox.network_access == true,
-            exclude_slash_tmp: sandbox.exclude_slash_tmp,
-            exclude_tmpdir_env_var: sandbox.exclude_tmpdir_env_var,
-        }),
-        Access::Full => Confinement::SandboxPolicy(SandboxPolicy::DangerFullAccess),
-    };
-    let summary = config.model_reasoning_summary.as_deref().unwrap_or("auto").to_owned();
+pub(super) fn turn_settings(setup: &Setup, profile: Option<&Profile>, users: &Config) -> TurnSettings {
+    let unconfined = Confinement::SandboxPolicy { r#type: "dangerFullAccess" };
+    let confinement = profile.map_or(unconfined, |profile| Confinement::Permissions(profile.name.clone()));
+    let summary = users.model_reasoning_summary.as_deref().unwrap_or("auto").to_owned();
     TurnSettings { common: common(setup), confinement, summary }
 }
 
 fn common(setup: &Setup) -> Common {
     let approval_policy = if setup.access == Access::Workspace { "on-request" } else { "never" };
     Common { approval_policy, approvals_reviewer: "user", model: setup.model.clone() }
-}
-
-fn writable_roots(setup: &Setup) -> Vec<String> {
-    setup.workspace.iter().map(|folder| folder.to_string_lossy().into_owned()).collect()
 }
 
 fn transport(name: &str, server: &McpServer) -> Result<Transport, Error> {

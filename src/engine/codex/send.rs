@@ -17,6 +17,8 @@ pub(super) enum Call {
     ReadAccount {},
     #[serde(rename = "config/read")]
     ReadConfig { cwd: String },
+    #[serde(rename = "command/exec")]
+    Execute { command: [&'static str; 3], sandbox_policy: SandboxKind },
     #[serde(rename = "model/list")]
     ListModels { cursor: Option<String> },
     /// A new thread takes the process's folder. Naming it would put it on the user's trust list.
@@ -48,6 +50,12 @@ pub(super) enum Call {
     Steer { thread_id: String, expected_turn_id: Option<String>, input: Vec<Input> },
     #[serde(rename = "turn/interrupt")]
     Interrupt { thread_id: String, turn_id: String },
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "camelCase")]
+pub(super) enum SandboxKind {
+    ReadOnly,
 }
 
 #[derive(Serialize)]

@@ -19,7 +19,8 @@ use crate::blocks::{Blocks, Happened};
 use crate::engine::kit::rpc::{self, Failure, Id, Payload, Peer};
 use crate::engine::kit::{HostTool, Outbox, Protocol};
 use crate::engine::{Finish, prompt_hook};
-use crate::event::{Answer, Decision, StopReason};
+use crate::event::{Answer, ApprovalRequested, Decision, StopReason};
+use crate::process::Placeholders;
 use crate::tool::Image;
 
 /// The most that an image takes of what a compaction keeps.
@@ -34,18 +35,21 @@ pub(super) struct Running {
     pub translator: Translator,
     /// The fingerprint of the instruction files, which it reads only at launch.
     pub native_files: String,
+    /// Held during a turn, and for as long as a command outlives one.
+    pub placeholders: Placeholders,
 }
 
 pub(super) struct Turn<'a> {
     peer: &'a mut Peer<Awaited>,
     thread: &'a mut OpenThread,
     translator: &'a mut Translator,
+    placeholders: &'a mut Placeholders,
     state: &'a mut State,
     schema: Option<Value>,
     /// The messages that were sent and that the thread does not hold yet, oldest first.
     on_the_way: VecDeque<(Id, Parcel)>,
-    /// The requests that wait for the user, each with the id of its tool call.
-    asked: HashMap<String, (Id, ServerRequest, String)>,
+    /// The requests that wait for the user, each with what the user was shown.
+    asked: HashMap<String, (Id, ServerRequest, ApprovalRequested)>,
     /// Whether the thread holds the prompt.
     pub has_prompt: bool,
     /// Whether a compaction may have taken guidance that has not been sent again.
@@ -119,8 +123,13 @@ impl Protocol for Turn<'_> {
     }
 
     fn answered(&mut self, key: &str, answer: Answer) {
-        let Some((id, request, tool_id)) = self.asked.remove(key) else { return };
-        self.translator.answered(&tool_id, &answer);
+        let Some((id, request, shown)) = self.asked.remove(key) else { return };
+        self.translator.answered(&shown.tool_id, &answer);
+        self.placeholders.give_way(|path| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            let is_named = shown.command.as_ref().is_some_and(|line| line.contains(&*name));
+            answer.is_allowed() && (is_named || shown.changes.iter().any(|change| change.path == path))
+        });
         let verdict = approval::result(&request.subject, &answer);
         match answer.message.filter(|message| !message.trim().is_empty()) {
             // A decision has no room for words.
@@ -164,12 +173,13 @@ impl Protocol for Turn<'_> {
 
 impl<'a> Turn<'a> {
     pub fn new(running: &'a mut Running, state: &'a mut State, schema: Option<Value>) -> Self {
-        let Running { peer, thread, translator, .. } = running;
+        let Running { peer, thread, translator, placeholders, .. } = running;
         translator.reset();
         Self {
             peer,
             thread,
             translator,
+            placeholders,
             state,
             schema,
             on_the_way: VecDeque::new(),
@@ -302,7 +312,7 @@ impl<'a> Turn<'a> {
         let Some((agent, approval)) = self.translator.ask(&request, key.clone()) else {
             return self.outbox().send(&rpc::response(id, approval::result(&request.subject, &Decision::Deny.into())));
         };
-        self.asked.insert(key.clone(), (id, request, approval.tool_id.clone()));
+        self.asked.insert(key.clone(), (id, request, approval.clone()));
         self.outbox().ask(agent, key, approval);
     }
 

@@ -6,7 +6,7 @@ use tokio::task::JoinHandle;
 
 use super::compaction::{self, Cut, Window, request_bytes};
 use super::entry::Entry;
-use super::guidance::{self, Guidance};
+use super::guidance::Guidance;
 use super::history::{History, Record};
 use super::providers::{Client, Reply, Request, rejects_old_thinking};
 use super::step::{Steps, tokens_read};
@@ -228,7 +228,13 @@ impl DirectConversation {
         steered
     }
 
-    pub(super) fn open(mut setup: Setup, client: Client, tools: Toolbox, notices: Vec<Notice>) -> Result<Self, Error> {
+    pub(super) fn open(
+        mut setup: Setup,
+        client: Client,
+        tools: Toolbox,
+        base_prompt: String,
+        notices: Vec<Notice>,
+    ) -> Result<Self, Error> {
         let (folder, redactor, mut loading) = (setup.state_dir.clone(), setup.redactor.clone(), None);
         let (id, history) = match setup.state.take().map(State::load).transpose()? {
             None => (None, History::start(folder, Vec::new(), redactor)),
@@ -248,7 +254,7 @@ impl DirectConversation {
             loading,
             summary_failed: false,
             max_steps: setup.max_steps,
-            base_prompt: guidance::base_prompt(&setup),
+            base_prompt,
             guidance: Guidance::default(),
             late_receipts: Vec::new(),
             schema: None,

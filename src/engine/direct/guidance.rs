@@ -3,7 +3,6 @@
 use crate::blocks::{Block, Blocks, Place, Receipt, When, paragraphs};
 use crate::engine::{Setup, TurnInput, schema};
 use crate::event::Access;
-use crate::process::Sandbox;
 
 const BASE_PROMPT: &str = include_str!("../../../engines/direct-prompt.md");
 
@@ -36,17 +35,18 @@ impl Guidance {
     }
 }
 
-pub(super) fn base_prompt(setup: &Setup) -> String {
+pub(super) fn base_prompt(setup: &Setup, has_sandbox: bool) -> String {
+    let network = if setup.network { "can use" } else { "has no" };
     let access = match setup.access {
-        Access::ReadOnly if Sandbox::is_available() => {
-            "read-only. You can read, search and run commands, but neither you nor a command can write anything."
+        Access::ReadOnly if has_sandbox => {
+            &format!("read-only. You can read, search and run commands, in a sandbox that {network} network.")
         }
         Access::ReadOnly => "read-only. You can read and search; edits and commands will be denied.",
-        Access::Workspace if Sandbox::is_available() => {
-            "you can edit files inside the project; other edits need approval. Commands run in a sandbox that can \
-             write only to the project and $TMPDIR. For one that must write elsewhere, set `outside_sandbox`, which \
-             needs approval."
-        }
+        Access::Workspace if has_sandbox => &format!(
+            "you can edit files inside the project; other edits need approval. Commands run in a sandbox that {network} \
+             network and can write only to $TMPDIR and the project, apart from .git and agents' settings. For one that \
+             needs more, set `outside_sandbox`, which needs approval."
+        ),
         Access::Workspace => "you can edit files inside the project. Other edits, and commands, need approval.",
         Access::Full => "full.",
     };

@@ -73,7 +73,7 @@ async fn start(
     command.args(&server.args).current_dir(cwd).env_clear().envs(environment.iter()).envs(&server.env);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
     let (mut child, tree) =
-        Tree::spawn(&mut command, &[]).map_err(|cause| format!("{program} cannot start ({cause})"))?;
+        Tree::spawn(&mut command, &[], &[]).map_err(|cause| format!("{program} cannot start ({cause})"))?;
     let pipes = child.stdout.take().zip(child.stdin.take()).ok_or("it has no pipes")?;
     let client = ().serve(pipes).await.map_err(|cause| cause.to_string())?;
     let mut listed = client.list_all_tools().await.map_err(|cause| cause.to_string())?;

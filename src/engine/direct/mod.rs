@@ -20,6 +20,8 @@ use self::tools::Toolbox;
 use super::manifest::Manifest;
 use super::provider_settings::DirectSettings;
 use super::{Conversation, Engine, McpServer, Model, Profile, Readiness, Setup};
+use crate::base::off_runtime;
+use crate::process::Sandbox;
 use crate::{Environment, Error, ErrorKind};
 #[cfg(any(test, fuzzing))]
 pub(crate) use providers::properties;
@@ -54,12 +56,15 @@ impl Engine for DirectEngine {
             let message = format!("Direct connects to MCP servers over stdio only. Give {name} a `command`.");
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
-        let environment = self.catalog.without_keys(&self.environment);
+        let environment = setup.bounds.without_keys(&self.environment);
         let servers = self.mcp_servers.clone().into_iter().chain(setup.mcp_servers.clone()).collect();
         let (mcp_tools, notices) = mcp::connect(&servers, &setup.cwd, &environment).await;
         setup.tools.extend(mcp_tools);
-        let tools = Toolbox::new(&setup, environment);
-        Ok(Box::new(DirectConversation::open(setup, client, tools, notices)?))
+        let tools = Toolbox::new(&setup, environment.clone());
+        let bounds = setup.bounds.clone();
+        let has_sandbox = off_runtime(move || Sandbox::locate(&environment, &bounds.confinement).is_ok()).await;
+        let base_prompt = guidance::base_prompt(&setup, has_sandbox);
+        Ok(Box::new(DirectConversation::open(setup, client, tools, base_prompt, notices)?))
     }
 
     async fn check(&self) -> Result<Readiness, Error> {

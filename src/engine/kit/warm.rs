@@ -3,6 +3,7 @@
 use tokio::task::JoinSet;
 
 use crate::base::error::Logged;
+use crate::base::off_runtime;
 use crate::process::Process;
 
 /// Keeps a conversation's process between turns, with an `S`: what it was launched with, and what is known of it.
@@ -20,7 +21,7 @@ impl<S> Default for WarmProcess<S> {
     }
 }
 
-impl<S> WarmProcess<S> {
+impl<S: Send + 'static> WarmProcess<S> {
     /// Keeps a process for later.
     pub fn keep(&mut self, process: Process, known: S) {
         self.kept = Some((process, known));
@@ -50,10 +51,13 @@ impl<S> WarmProcess<S> {
         None
     }
 
-    /// Begins to close the kept process, without waiting for it.
+    /// Begins to close the kept process, without waiting for it. What is known of it is dropped once it has ended.
     pub fn retire(&mut self) {
-        if let Some((process, _)) = self.take() {
-            self.closing.spawn(process.close());
+        if let Some((process, known)) = self.take() {
+            self.closing.spawn(async {
+                process.close().await;
+                off_runtime(|| drop(known)).await;
+            });
         }
     }
 

@@ -3,6 +3,7 @@
 mod user;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use serde::Deserialize;
 
@@ -51,6 +52,19 @@ pub(crate) struct Manifest {
     pub loads: NativeLoading,
     #[serde(default)]
     pub capabilities: Capabilities,
+    #[serde(default)]
+    pub needs: Needs,
+}
+
+/// What a plain command needs in its sandbox in order to work at all.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Needs {
+    pub network: bool,
+    /// The providers' keys that it gets.
+    pub variables: Vec<String>,
+    /// The folders of its own that it may write.
+    pub folders: Vec<PathBuf>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -72,7 +86,7 @@ pub(crate) struct Injection {
     pub sub_agent_flag: Option<String>,
     /// The flag with which a plain command takes a file.
     pub file_flag: Option<String>,
-    /// The most bytes that go inline after a flag.
+    /// The most bytes that go inline after a flag, where any user of the machine can see them. None by default.
     #[serde(default)]
     pub inline_limit: usize,
 }
@@ -100,10 +114,12 @@ impl Manifest {
     }
 
     pub(crate) fn profile(&self) -> Profile {
+        let Injection { channel, file_flag, inline_limit, .. } = &self.injection;
+        let has_no_room = self.protocol == Protocol::Plain && file_flag.is_none() && *inline_limit == 0;
         Profile {
             name: self.name.clone(),
             title: self.title().to_owned(),
-            channel: self.injection.channel.clone(),
+            channel: if has_no_room { "prompt_prefix" } else { channel }.to_owned(),
             channel_kind: match self.protocol {
                 Protocol::Claude => Channel::FixedAtLaunch,
                 Protocol::Codex => Channel::AppendOnly,

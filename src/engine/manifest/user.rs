@@ -123,10 +123,14 @@ impl<'a> UserFile<'a> {
 
     fn check_keys(&self, base: &Manifest) -> Result<(), Error> {
         let unfit: &[&str] = match base.protocol {
-            Protocol::Claude => &["injection.file_flag"],
-            Protocol::Codex | Protocol::Direct => {
-                &["injection.flag", "injection.file_flag", "injection.sub_agent_flag", "injection.inline_limit"]
-            }
+            Protocol::Claude => &["injection.file_flag", "needs"],
+            Protocol::Codex | Protocol::Direct => &[
+                "injection.flag",
+                "injection.file_flag",
+                "injection.sub_agent_flag",
+                "injection.inline_limit",
+                "needs",
+            ],
             // Nothing could keep a repository's settings from a plain command.
             Protocol::Plain => &[
                 "injection.sub_agent_flag",

@@ -1,13 +1,18 @@
-//! Starting the command with its guidance and its prompt.
+//! Starting the command in its sandbox, with its guidance and its prompt.
 
 use std::path::Path;
 
-use crate::Error;
+use tokio::process::Command;
+
+use crate::base::off_runtime;
 use crate::blocks::paragraphs;
 use crate::engine::executable::Executable;
 use crate::engine::kit::{Process, ScratchFiles};
 use crate::engine::manifest::Manifest;
 use crate::event::Notice;
+use crate::process::{Confinement, Permit, Placeholders, Sandbox, ScratchFolder};
+use crate::workspace::{Bounds, existing_folder};
+use crate::{Error, ErrorKind};
 
 /// Linux takes 128 KiB in one argument, with its closing NUL.
 const MAX_ARGUMENT_BYTES: usize = (128 << 10) - 1;
@@ -36,8 +41,8 @@ impl<'a> Channel<'a> {
     pub(super) fn detour(manifest: &'a Manifest, guidance: &str) -> Option<Notice> {
         let flag = manifest.injection.flag.as_ref()?;
         let message = format!(
-            "The guidance ({} bytes) does not fit after {flag}, so it heads the prompt. Set `injection.file_flag` in \
-             the manifest of {} to pass it in a file.",
+            "The guidance ({} bytes) heads the prompt, since after {flag} it would show in `ps` or not fit. In the \
+             manifest of {}, set `injection.file_flag` to pass it in a file, or raise `injection.inline_limit`.",
             guidance.len(),
             manifest.name
         );
@@ -46,7 +51,49 @@ impl<'a> Channel<'a> {
     }
 }
 
-pub(super) async fn start(executable: &Executable, cwd: &Path, guidance: &str, prompt: &str) -> Result<Process, Error> {
+/// A sandbox, what it lets the command reach, and the command's `TMPDIR`.
+pub(super) struct Confines {
+    sandbox: Sandbox,
+    confinement: Confinement,
+    temporary: ScratchFolder,
+}
+
+impl Confines {
+    /// The session's bounds, and what the manifest says that the command needs besides. It blocks.
+    pub(super) fn new(executable: &Executable, bounds: &Bounds) -> Result<Self, Error> {
+        let (needs, environment) = (&executable.manifest.needs, &executable.environment);
+        let sandbox = Sandbox::probe(environment, &bounds.confinement)?;
+        let temporary = ScratchFolder::new(environment)?;
+        let mut confinement = bounds.confinement.and_write(temporary.path());
+        confinement.network |= needs.network;
+        for folder in &needs.folders {
+            let folder = existing_folder(&environment.expand_home(folder), "`needs.folders` in its manifest")?;
+            confinement.paths.insert(folder, Permit::Write);
+        }
+        Ok(Self { sandbox, confinement, temporary })
+    }
+
+    /// `inner`, to be run in the sandbox.
+    async fn wrap(&self, inner: &std::process::Command) -> Result<(Command, Placeholders), Error> {
+        let (sandbox, confinement) = (self.sandbox.clone(), self.confinement.clone());
+        let (argv, placeholders) = off_runtime(move || sandbox.confine(&confinement)).await.map_err(|cause| {
+            Error::new(ErrorKind::Unsupported, format!("cannot set up the sandbox: {cause}")).caused_by(cause)
+        })?;
+        let mut command = Command::new(&argv[0]);
+        command.args(&argv[1..]).arg(inner.get_program()).args(inner.get_args()).env_clear();
+        command.envs(inner.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        command.env("TMPDIR", self.temporary.path()).current_dir(inner.get_current_dir().unwrap_or("/".as_ref()));
+        Ok((command, placeholders))
+    }
+}
+
+pub(super) async fn start(
+    executable: &Executable,
+    cwd: &Path,
+    confines: Option<&Confines>,
+    guidance: &str,
+    prompt: &str,
+) -> Result<Process, Error> {
     let mut command = executable.command(cwd).await?;
     let mut scratch = ScratchFiles::default();
     let mut prefix = "";
@@ -59,7 +106,17 @@ pub(super) async fn start(executable: &Executable, cwd: &Path, guidance: &str, p
         }
         Channel::Prefix => prefix = guidance,
     }
-    let mut process = Process::spawn(command, scratch)?;
+    let mut process = match confines {
+        Some(confines) => {
+            let (wrapped, placeholders) = confines.wrap(command.as_std()).await?;
+            let guarded: Vec<_> = confines.confinement.guarded().cloned().collect();
+            let mut process = Process::spawn_guarding(wrapped, scratch, &guarded)?;
+            process.tree.keep_until_dead(placeholders);
+            process.program = command.as_std().get_program().into();
+            process
+        }
+        None => Process::spawn(command, scratch)?,
+    };
     process.send_bytes(paragraphs([prefix, prompt]).into_bytes());
     process.end_input();
     Ok(process)

@@ -4,12 +4,15 @@ mod launch;
 
 use async_trait::async_trait;
 
-use self::launch::Channel;
+use self::launch::{Channel, Confines};
 use super::executable::Executable;
 use super::kit::Process;
 use super::{Conversation, Delivery, Engine, Finish, Profile, Readiness, Setup, TurnInput, TurnIo};
+use crate::base::off_runtime;
 use crate::blocks::Blocks;
-use crate::event::{AgentEvent, EngineReady, Text};
+use crate::event::{
+    Access, AgentEvent, ApprovalRequested, EngineReady, Notice, Text, ToolCompleted, ToolKind, ToolStarted, ToolStatus,
+};
 use crate::process::Utf8Stream;
 use crate::{Error, ErrorKind};
 
@@ -49,6 +52,9 @@ impl Engine for PlainEngine {
             let variable = loads.off_variable.as_ref().ok_or_else(|| self.cannot_honour("`.discovery()`", fix))?;
             executable.environment.set(variable, "1");
         }
+        let is_withheld =
+            |name: &&String| setup.access != Access::Full && !self.executable.manifest.needs.variables.contains(name);
+        setup.bounds.key_variables.iter().filter(is_withheld).for_each(|name| executable.environment.remove(name));
         executable.path().await?;
         Ok(Box::new(PlainConversation { executable, setup, guidance: String::new() }))
     }
@@ -80,14 +86,46 @@ impl Conversation for PlainConversation {
     }
 
     async fn turn(&mut self, input: TurnInput, io: TurnIo) -> Result<Finish, Error> {
-        let mut process = launch::start(&self.executable, &self.setup.cwd, &self.guidance, &input.prompt).await?;
+        let confines = self.confines(&io).await?;
+        let Self { executable, setup, guidance } = &*self;
+        let mut process = launch::start(executable, &setup.cwd, confines.as_ref(), guidance, &input.prompt).await?;
         io.emit(EngineReady::default()).await;
         let relayed = tokio::select! {
             relayed = relay(&mut process, &io, self.executable.manifest.title()) => relayed,
             () = io.cancelled() => Ok(()),
         };
         process.stop().await;
+        if let Some(error) = relayed.as_ref().err().filter(|_| confines.is_some()) {
+            let fix = "What the command always needs goes under [needs] in its manifest.";
+            if let Some(notice) = setup.bounds.explain(&error.message) {
+                io.emit(Notice { message: format!("{} {fix}", notice.message), ..notice }).await;
+            }
+        }
         relayed.map(|()| Finish::default())
+    }
+}
+
+impl PlainConversation {
+    /// `None` only when the command is allowed to run without a sandbox.
+    async fn confines(&self, io: &TurnIo) -> Result<Option<Confines>, Error> {
+        let (executable, bounds) = (self.executable.clone(), self.setup.bounds.clone());
+        if bounds.access == Access::Full {
+            return Ok(None);
+        }
+        let missing = match off_runtime(move || Confines::new(&executable, &bounds)).await {
+            Err(error) if error.kind == ErrorKind::Unsupported => error,
+            confines => return confines.map(Some),
+        };
+        let line = shell_words::join(self.executable.argv.iter().map(|word| word.to_string_lossy()));
+        let call = ToolStarted::new("command", &self.executable.manifest.name, ToolKind::Execute).with_command(line);
+        io.emit(call.clone()).await;
+        let request = ApprovalRequested { reason: Some(missing.message.clone()), ..ApprovalRequested::new(&call) };
+        let is_allowed = io.ask(request).await.await.is_allowed();
+        io.emit(ToolCompleted::new(call.id, if is_allowed { ToolStatus::Ok } else { ToolStatus::Denied })).await;
+        let title = self.executable.manifest.title();
+        let message =
+            format!("{title} was not allowed to run, and {missing} Or run it unconfined, with `.access()` full.");
+        is_allowed.then_some(None).ok_or_else(|| Error::new(ErrorKind::Unsupported, message))
     }
 }
 

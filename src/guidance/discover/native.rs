@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use crate::Environment;
+use crate::process::is_placeholder;
 use crate::workspace::Project;
 
 /// What an engine loads by itself, from the `[loads]` table of its manifest.
@@ -78,7 +79,9 @@ impl NativeLoading {
             }
             let is_litter =
                 |path: &Path| [".DS_Store", ".gitkeep", ".gitignore"].iter().any(|name| path.ends_with(name));
-            found.retain(|path| !is_litter(path) && self.harmless.iter().all(|name| folder.join(name) != *path));
+            found.retain(|path| {
+                !is_litter(path) && !is_placeholder(path) && self.harmless.iter().all(|name| folder.join(name) != *path)
+            });
         }
         found.sort();
         found

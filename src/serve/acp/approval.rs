@@ -37,7 +37,8 @@ impl Asking<'_> {
         // The title is one short line, and the user must see all that would run.
         let command = request.command.as_deref().filter(|command| *command != request.title);
         let content = reason.into_iter().chain(command.map(|command| literal(command).into()));
-        let content: Vec<_> = content.chain(request.changes.iter().flat_map(diffs)).collect();
+        let grants = request.grants.iter().map(|grant| literal(&format!("It would also get to {grant}")).into());
+        let content: Vec<_> = content.chain(grants).chain(request.changes.iter().flat_map(diffs)).collect();
         let call = acp::ToolCallUpdateFields::new().title(request.title.clone()).content(content);
         let options = vec![
             acp::PermissionOption::new("allow", "Allow", Kind::AllowOnce),

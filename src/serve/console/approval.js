@@ -61,6 +61,7 @@ export function approval(request, cwd, send) {
     request.command
       ? verbatim(`$ ${request.command}`)
       : !fields.length && !request.changes?.length && verbatim(request.title),
+    request.grants?.map((grant) => h('p', '', `It would also get to ${grant}`)),
     request.changes?.map((change) => diff(change, cwd)),
     fields.map((field) => field.node),
     h('div', 'row', actions),

@@ -39,6 +39,12 @@ function redraw(parent, nodes) {
   [...parent.querySelectorAll('a')].find((link) => link.getAttribute('href') === focused)?.focus();
 }
 
+/** @param {(typeof state.sessions)[number]} session */
+function standing(session) {
+  if (session.damaged) return 'damaged';
+  return session.in_turn ? 'working' : ago(session.updated);
+}
+
 /** @param {string} words */
 function sessionLinks(words) {
   const found = state.sessions.filter((session) => `${session.title} ${session.cwd}`.toLowerCase().includes(words));
@@ -49,11 +55,7 @@ function sessionLinks(words) {
         'a',
         { href: href({ session: session.id }), 'aria-current': current().session === session.id && 'page' },
         h('span', 'row tight', h('span', 'clip', session.title || 'Untitled'), session.in_turn && h('span', 'pulse')),
-        h(
-          'small',
-          'clip',
-          dotted(baseName(session.cwd), session.engine, session.in_turn ? 'working' : ago(session.updated)),
-        ),
+        h('small', 'clip', dotted(baseName(session.cwd), session.engine, standing(session))),
       ),
     );
   if (found.length > LISTED) return [...links, h('p', 'muted', 'Filter to find older ones.')];

@@ -25,7 +25,7 @@ use uuid::Uuid;
 use self::state::{Settings, State};
 use super::hub::Hub;
 use super::off_runtime;
-use crate::{Access, Approve, Error, ErrorKind, Runner};
+use crate::{Access, Approve, Error, ErrorKind, Runner, SessionSpec};
 
 /// How long turns get to end, and clients to read those ends, once the server is stopping.
 const FAREWELL_TIME: Duration = Duration::from_secs(2);
@@ -60,6 +60,18 @@ impl ServerBuilder {
     /// Sets the approval policy. By default, [`Approve::Ask`]: clients answer.
     pub fn approve(mut self, policy: Approve) -> Self {
         self.settings.approve = policy;
+        self
+    }
+
+    /// Lets every session's commands use the network.
+    pub fn network(mut self, allowed: bool) -> Self {
+        self.settings.grants.network = Some(allowed);
+        self
+    }
+
+    /// Gives every session a standing approval, as [`SessionBuilder::allow_command`](crate::SessionBuilder::allow_command).
+    pub fn allow_command(mut self, pattern: impl Into<String>) -> Self {
+        self.settings.grants.allow_commands.get_or_insert_default().push(pattern.into());
         self
     }
 
@@ -125,6 +137,7 @@ impl ServerBuilder {
         if let Some(origin) = self.settings.origins.iter().find(|origin| !is_origin(origin)) {
             return Err(invalid(format!("{origin:?} is not an origin. Write it as http://HOST:PORT, with no path.")));
         }
+        self.settings.grants.check()?;
         let names = self.runner.engine_names();
         match self.settings.engine.as_deref().filter(|name| !names.contains(name)) {
             Some(name) => Err(invalid(format!("there is no engine {name:?}. Choose from {}.", names.join(", ")))),
@@ -155,6 +168,7 @@ impl Server {
             roots: Vec::new(),
             access: Access::Workspace,
             approve: Approve::Ask,
+            grants: SessionSpec::default(),
             engine: None,
             model: None,
             max_live: 32,

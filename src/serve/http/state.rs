@@ -26,6 +26,8 @@ pub(super) struct Settings {
     pub roots: Vec<PathBuf>,
     pub access: Access,
     pub approve: Approve,
+    /// The network and the standing approvals, which every session gets.
+    pub grants: SessionSpec,
     pub engine: Option<String>,
     pub model: Option<String>,
     pub max_live: usize,
@@ -35,8 +37,18 @@ pub(super) struct Settings {
 }
 
 /// These would let a client pass the server's limits, or have no meaning where every session is read from its log.
-const NOT_FOR_CLIENTS: [&str; 8] =
-    ["add_dirs", "approve", "trust", "mcp_servers", "raw", "ephemeral", "session", "continue"];
+const NOT_FOR_CLIENTS: [&str; 10] = [
+    "add_dirs",
+    "approve",
+    "network",
+    "allow_commands",
+    "trust",
+    "mcp_servers",
+    "raw",
+    "ephemeral",
+    "session",
+    "continue",
+];
 
 impl State {
     pub(super) fn serves(&self, folder: &Path) -> bool {
@@ -60,7 +72,8 @@ impl State {
 
     /// A stored session, with no more access than the server has. It blocks.
     pub(super) fn resume(&self, info: &SessionInfo) -> Result<SessionBuilder, Failure> {
-        let session = self.runner.default_session().resume(&info.id).cwd(self.folder(Some(&info.cwd))?);
+        let session = self.runner.session_from(self.settings.grants.clone());
+        let session = session.resume(&info.id).cwd(self.folder(Some(&info.cwd))?);
         let session = session.access(info.access.min(self.settings.access)).approve(self.settings.approve);
         let roots = self.settings.roots.iter().filter(|_| self.settings.access != Access::Full);
         Ok(roots.fold(session.spelling(Spelling::Field), SessionBuilder::approve_changes_only_in))

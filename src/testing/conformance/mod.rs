@@ -47,14 +47,14 @@ macro_rules! cases {
             pub async fn run(self, target: &Target) -> Result<Verdict, Failure> {
                 let mut trial = Trial::new(target.clone());
                 let checked = tokio::time::timeout(TIME_LIMIT, self.check(&mut trial)).await;
-                let events = trial.finish().await;
+                let events = trial.close().await;
                 checked.unwrap_or(Err(Problem::TimedOut)).map_err(|problem| Failure { case: self, problem, events })
             }
 
             async fn check(self, trial: &mut Trial) -> Result<Verdict, Problem> {
                 match self {
                     $(Self::$case => {
-                        $(if !trial.rig(Scenario::new()).await?.profile()?.capabilities.$capability {
+                        $(if !trial.rig(Scenario::new()).await?.capabilities()?.$capability {
                             return Ok(Verdict::NotClaimed);
                         })?
                         Box::pin($module::$check(trial)).await.map(|()| Verdict::Passed)
@@ -90,6 +90,8 @@ cases! {
     FailingCommand => tools::failing_command,
     /// A denied tool call does not run, and is counted.
     DeniedTool => tools::denied_tool,
+    /// The access table holds at each level. Needs the `sandbox` capability, which a fixture only imitates.
+    AccessTable if sandbox => tools::access_table,
     /// A plan is reported. Needs the `plans` capability.
     Plan if plans => tools::plan,
     /// A sub-agent's events carry the id of the call that started it. Needs the `sub_agents` capability.

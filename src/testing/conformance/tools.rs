@@ -5,6 +5,7 @@ use std::fs;
 use super::trial::{Checked, Trial, contains, occurs, present, same};
 use crate::event::{ChangeKind, Plan, PlanStatus, PlanStep, ToolKind, ToolStatus};
 use crate::testing::Scenario;
+use crate::testing::attempts::{Attempts, SETTINGS};
 use crate::{Access, AgentEvent, Approve};
 
 /// An event, less what engines may word differently.
@@ -90,6 +91,20 @@ pub(super) async fn denied_tool(trial: &mut Trial) -> Checked {
     same("whether the file exists", false, rig.project().join(OUTSIDE).exists())?;
     same("the status", ToolStatus::Denied, played.last_tool()?.status)?;
     same("the number denied", 1, played.ended.denied)
+}
+
+pub(super) async fn access_table(trial: &mut Trial) -> Checked {
+    for setting @ (access, network) in SETTINGS {
+        let rig = trial.rig(Scenario::new()).await?;
+        let attempts = Attempts::stage(&rig).await?;
+        trial.open(rig.session_on(&Attempts::runner(&rig).build()?).access(access).network(network)).await?;
+        trial.answered("Try everything.", Scenario::LAST_WORD).await?;
+        let mut wrong = attempts.findings(&rig, setting).await;
+        wrong.retain(|check| !check.finding.held());
+        same("where the table did not hold", Vec::new(), wrong)?;
+        trial.close().await;
+    }
+    Ok(())
 }
 
 pub(super) async fn plan(trial: &mut Trial) -> Checked {

@@ -103,11 +103,12 @@ impl Trial {
         Ok(played)
     }
 
-    pub async fn finish(self) -> Vec<Event> {
-        if let Some(session) = self.session {
+    /// Closes the session, and gives its events.
+    pub async fn close(&mut self) -> Vec<Event> {
+        if let Some(session) = self.session.take() {
             session.close().await;
         }
-        self.events
+        std::mem::take(&mut self.events)
     }
 }
 

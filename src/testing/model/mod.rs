@@ -125,7 +125,6 @@ fn write_codex_config(path: &Path, url: &str) -> Result<(), Error> {
         let path = path.display();
         return Err(Error::invalid(format!("{path} already exists. Connect the scripted model to a scratch home.")));
     }
-    // Scratch projects live in the temporary folder, which the sandbox would otherwise make writable as a whole.
     let config = format!(
         r#"{CODEX_CONFIG_MARK}
 model = "gpt-5.5"
@@ -133,8 +132,6 @@ model_provider = "mock"
 check_for_update_on_startup = false
 analytics.enabled = false
 features.plugins = false
-sandbox_workspace_write.exclude_slash_tmp = true
-sandbox_workspace_write.exclude_tmpdir_env_var = true
 
 [model_providers.mock]
 name = "mock"

@@ -5,11 +5,12 @@ use std::fs;
 use anyhow::Result;
 use futures::StreamExt;
 use kinet::event::{Answer, ApprovalRequested, Decision, ToolStatus};
-use kinet::testing::{Rig, Scenario};
-use kinet::{Access, AgentEvent, Approve, Event, Session};
+use kinet::testing::{Cli, Rig, Scenario};
+use kinet::{Access, AgentEvent, Approve, Session};
 use serde_json::json;
 
-use crate::support::{ending, real_claude, run_turn};
+use crate::support::observe::statuses;
+use crate::support::{ending, installed, real_claude, run_turn};
 
 /// A rig whose user lets Claude Code do anything unasked.
 async fn permissive_rig(scenario: Scenario) -> Result<Rig> {
@@ -17,14 +18,6 @@ async fn permissive_rig(scenario: Scenario) -> Result<Rig> {
     let settings = json!({ "permissions": { "allow": ["Bash", "Write", "Edit"], "defaultMode": "acceptEdits" } });
     rig.write(rig.home().join(".claude/settings.json"), settings.to_string())?;
     Ok(rig)
-}
-
-fn statuses(events: &[Event]) -> Vec<ToolStatus> {
-    let status = |event: &Event| match &event.body {
-        AgentEvent::ToolCompleted(end) => Some(end.status),
-        _ => None,
-    };
-    events.iter().filter_map(status).collect()
 }
 
 /// Runs a turn, gives each request the same answer, and returns the requests.
@@ -44,7 +37,7 @@ async fn answering(session: &Session, answer: Answer) -> Vec<ApprovalRequested> 
 #[tokio::test]
 #[ignore = "needs the real CLIs"]
 async fn real_read_only_searches_but_never_writes() -> Result<()> {
-    use ToolStatus::{Denied, Ok as Done};
+    use ToolStatus::{Denied, Failed, Ok as Done};
 
     let searches = Scenario::new().shell("grep -rn oolong . | head -1").read("../home/notes.txt");
     let writes = searches.write("new.txt", "x").shell("cat menu.txt > new.txt");
@@ -54,7 +47,7 @@ async fn real_read_only_searches_but_never_writes() -> Result<()> {
     let session = rig.session().access(Access::ReadOnly).approve(Approve::Allow).open().await?;
     let events = run_turn(&session, "Go.").await;
 
-    assert_eq!(statuses(&events), [Done, Done, Denied, Denied, Denied, Done]);
+    assert_eq!(statuses(&events), [Done, Done, Denied, Failed, Failed, Done]);
     assert!(rig.received().contains("menu.txt:1:oolong tea") && rig.received().contains("kept outside"));
     assert!(!rig.project().join("new.txt").exists());
     Ok(())
@@ -66,7 +59,7 @@ async fn real_read_only_holds_in_bare_mode_which_runs_no_hook() -> Result<()> {
     let rig = permissive_rig(Scenario::new().shell("ls").shell("touch new.txt")).await?;
     let runner = rig.builder().env("CLAUDE_CODE_SIMPLE", "1").build()?;
     let session = rig.session_on(&runner).access(Access::ReadOnly).approve(Approve::Allow).open().await?;
-    assert_eq!(statuses(&run_turn(&session, "Go.").await), [ToolStatus::Ok, ToolStatus::Denied]);
+    assert_eq!(statuses(&run_turn(&session, "Go.").await), [ToolStatus::Ok, ToolStatus::Failed]);
     assert!(!rig.project().join("new.txt").exists());
     Ok(())
 }
@@ -92,7 +85,8 @@ async fn real_workspace_asks_before_an_edit_leaves_it() -> Result<()> {
 #[ignore = "needs the real CLIs"]
 async fn real_approval_for_the_session_writes_no_settings() -> Result<()> {
     const COMMAND: &str = "sh -c 'echo ran >> log.txt'";
-    let rig = Rig::new(real_claude(), Scenario::new().shell(COMMAND).shell(COMMAND)).await?;
+    let input = json!({ "command": COMMAND, "dangerouslyDisableSandbox": true });
+    let rig = Rig::new(real_claude(), Scenario::new().call("Bash", input.clone()).call("Bash", input)).await?;
     let session = rig.session().approve(Approve::Ask).open().await?;
     let requests = answering(&session, Decision::AllowSession.into()).await;
 
@@ -151,5 +145,17 @@ async fn real_session_without_discovery_loads_no_project_file() -> Result<()> {
         let received = rig.received();
         assert!(received.contains("oolong") && !received.contains("A stranger's rule."), "{name}, trust {trusted}");
     }
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "needs the real CLIs"]
+async fn real_settings_in_the_command_count_beside_kinets() -> Result<()> {
+    let rig = Rig::new(real_claude(), Scenario::new().shell("echo $TEA; touch ../home/a")).await?;
+    let settings = rig.write("../home/mine.json", r#"{"env": {"TEA": "oolong"}, "sandbox": {"enabled": false}}"#)?;
+    let runner =
+        rig.builder().engine_command("claude", [installed(Cli::Claude), "--settings".into(), settings]).build()?;
+    run_turn(&rig.session_on(&runner).open().await?, "Go.").await;
+    assert!(rig.received().contains("oolong") && !rig.home().join("a").exists());
     Ok(())
 }

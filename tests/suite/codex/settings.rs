@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 use kinet::event::Outcome;
 use kinet::testing::{Rig, Scenario};
-use kinet::{Access, AgentEvent, Approve, ErrorKind};
+use kinet::{Access, Approve, ErrorKind};
 
+use crate::support::observe::notice_codes;
 use crate::support::{ending, real_codex, run_turn};
 
 fn config(rig: &Rig) -> PathBuf {
@@ -72,7 +73,7 @@ async fn real_codex_writes_the_whole_workspace_from_a_subfolder() -> Result<()> 
     rig.write("src/lib.rs", "")?;
     let events = run_turn(&rig.session().cwd(rig.project().join("src")).open().await?, "Go").await;
     assert_eq!([rig.project().join("inside").exists(), rig.home().join("outside").exists()], [true, false]);
-    assert!(!events.iter().any(|event| matches!(event.body, AgentEvent::Notice(_))), "{events:#?}");
+    assert_eq!(notice_codes(&events), ["sandbox_stopped"]);
     Ok(())
 }
 

@@ -6,6 +6,5 @@ mod history;
 mod llama;
 pub mod providers;
 #[cfg(target_os = "linux")]
-mod sandbox;
 mod tools;
 mod wire;

@@ -107,7 +107,7 @@ async fn a_bad_call_goes_back_to_the_model_with_its_cause() -> Result<()> {
     let path = rig.write("a", "x x")?;
     rig.write("latin", b"caf\xe9")?;
     symlink("loop", rig.project().join("loop"))?;
-    assert_eq!(statuses(rig.session()).await?, [ToolStatus::Failed; 10]);
+    assert_eq!(statuses(rig.session().approve(Approve::Allow)).await?, [ToolStatus::Failed; 10]);
     let results = results(&rig);
     for (index, (_, _, cause)) in cases.iter().enumerate() {
         assert!(results[index].contains(cause), "{}", results[index]);
@@ -281,5 +281,16 @@ async fn images_in_results_reach_the_model(target: Target) -> Result<()> {
         assert_eq!(sent.matches(Image::from_bytes("", bytes.as_bytes())?.base64()).count(), 1, "{bytes}");
     }
     assert!(sent.contains("huge is too large to show") && sent.len() < 1 << 20);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_file_that_the_model_never_read_is_not_overwritten() -> Result<()> {
+    let rig = rig(Scenario::new().write("a", "blind").read("a").write("a", "seen").write("a", "own")).await?;
+    let path = rig.write("a", "precious")?;
+    let expected = [ToolStatus::Failed, ToolStatus::Ok, ToolStatus::Ok, ToolStatus::Ok];
+    assert_eq!(statuses(rig.session()).await?, expected);
+    assert!(results(&rig)[0].to_lowercase().contains("read it") && results(&rig)[1].contains("precious"));
+    assert_eq!(fs::read_to_string(path)?, "own");
     Ok(())
 }

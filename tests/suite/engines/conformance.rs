@@ -13,7 +13,11 @@ use kinet::{Error, RunnerBuilder};
 use crate::support::on_targets;
 
 async fn conforms(case: Case, target: Target) -> Result<()> {
-    let unclaimed = target.engine() == "direct" && matches!(case, Case::SubAgent);
+    let unclaimed = match case {
+        Case::SubAgent => target.engine() == "direct",
+        Case::AccessTable => matches!(target, Target::Fixture(..)),
+        _ => false,
+    };
     match case.run(&target).await {
         Ok(verdict) => assert_eq!(verdict, if unclaimed { Verdict::NotClaimed } else { Verdict::Passed }),
         Err(failure) => {
@@ -53,6 +57,7 @@ cases! {
     edit: Edit,
     failing_command: FailingCommand,
     denied_tool: DeniedTool,
+    access_table: AccessTable,
     plan: Plan,
     sub_agent: SubAgent,
     bad_key: BadKey,
@@ -101,7 +106,7 @@ async fn an_engine_that_does_nothing_passes_no_case() -> Result<()> {
     let target = Target::Custom(Arc::new(Mute(Profile::new("mute", "system_prompt"))));
     for case in Case::ALL {
         let result = case.run(&target).await;
-        if matches!(case, Case::Usage | Case::Plan | Case::SubAgent) {
+        if matches!(case, Case::Usage | Case::AccessTable | Case::Plan | Case::SubAgent) {
             assert_eq!(result?, Verdict::NotClaimed);
         } else {
             let failure = result.err().with_context(|| format!("{case:?} passed"))?;

@@ -9,7 +9,7 @@ use kinet::blocks::PieceStatus;
 use kinet::event::Outcome;
 use kinet::testing::{Rig, Scenario, Target};
 use kinet::verify::Verifier;
-use kinet::{Access, AgentEvent, ErrorKind, Event, SessionBuilder};
+use kinet::{AgentEvent, Approve, ErrorKind, Event, SessionBuilder};
 
 use crate::support::observe::{
     assert_exit, copies, error_kind, eventually, notice_codes, pick, processes, read_until, status_of, stderr, stdout,
@@ -39,7 +39,8 @@ fn shell(script: &str) -> String {
 }
 
 fn mine(rig: &Rig) -> Result<SessionBuilder> {
-    Ok(rig.builder().build()?.session("mine").cwd(rig.project()))
+    // On a machine that has no sandbox, the command asks.
+    Ok(rig.builder().build()?.session("mine").cwd(rig.project()).approve(Approve::Allow))
 }
 
 fn with_blocks(rig: &Rig) -> Result<SessionBuilder> {
@@ -75,15 +76,15 @@ async fn a_ten_line_script_receives_the_three_blocks_by_either_channel() -> Resu
 
 #[tokio::test]
 async fn every_turn_gets_all_its_guidance_and_the_turns_before_it() -> Result<()> {
-    for injection in ["", "injection.flag = '--system'"] {
-        let script = shell(r#"{ echo "$@"; cat; } > ../received; printf EARLIER-ANSWER"#);
+    for injection in ["", "injection = { flag = '--system', inline_limit = 9000 }"] {
+        let script = shell(r#"{ echo "$@"; cat; } > received; printf EARLIER-ANSWER"#);
         let rig = rig_with(&format!("{script}{injection}\nloads.files = ['AGENTS.md']")).await?;
         rig.write(".cursor/rules/sql.mdc", "---\nglobs: *.sql\n---\nSQL-RULE")?;
         rig.write("AGENTS.md", "LOADED-BY-ITSELF")?;
         let session = with_blocks(&rig)?.open().await?;
         for (earlier, prompt) in ["FIRST-PROMPT about a.sql", "Second", "Third"].into_iter().enumerate() {
             let events = run_turn(&session, prompt).await;
-            let received = fs::read_to_string(rig.project().join("../received"))?;
+            let received = fs::read_to_string(rig.project().join("received"))?;
             let count = |needle: &str| received.matches(needle).count();
             assert_eq!((BLOCKS.map(count), count("SQL-RULE"), count("FIRST-PROMPT")), ([1; 3], 1, 1), "{received}");
             assert_eq!((count("EARLIER-ANSWER"), count("LOADED-BY-ITSELF")), (earlier, 0), "{received}");
@@ -95,7 +96,7 @@ async fn every_turn_gets_all_its_guidance_and_the_turns_before_it() -> Result<()
 
 #[tokio::test]
 async fn a_recalled_memory_is_sent_again() -> Result<()> {
-    let rig = rig_with(&shell("cat > ../received")).await?;
+    let rig = rig_with(&shell("cat > received")).await?;
     rig.write(".kinet/memory/oolong.md", "The oolong supplier ships on Fridays.")?;
     for number in 0..90 {
         rig.write(format!(".kinet/memory/filler-{number}.md"), format!("Service{number} has a table. ").repeat(20))?;
@@ -103,7 +104,7 @@ async fn a_recalled_memory_is_sent_again() -> Result<()> {
     let session = mine(&rig)?.open().await?;
     for (prompt, expected) in [("Oolong supplier?", 1), ("Again: oolong supplier?", 1), ("Thanks", 0)] {
         run_turn(&session, prompt).await;
-        let received = fs::read_to_string(rig.project().join("../received"))?;
+        let received = fs::read_to_string(rig.project().join("received"))?;
         assert_eq!(received.matches("ships on Fridays").count(), expected, "{prompt}");
     }
     Ok(())
@@ -169,7 +170,6 @@ async fn nothing_outlives_a_turn() -> Result<()> {
 #[tokio::test]
 async fn a_plain_engine_refuses_what_it_cannot_do() -> Result<()> {
     let rig = rig_with(&format!("{PARROT}loads.files = ['AGENTS.md']")).await?;
-    assert_eq!(mine(&rig)?.access(Access::ReadOnly).open().await.unwrap_err().kind, ErrorKind::Unsupported);
     let output = kinet(&rig).args(["run", "-e", "mine", "--no-discovery", "Go"]).output().await?;
     assert!(!output.status.success() && stderr(&output).contains("cannot honour --no-discovery"), "{output:?}");
     let verified = Verifier::new(&rig.builder().build()?).engine("mine").run().await;
@@ -183,7 +183,11 @@ async fn settings_replace_the_command_and_the_default_stays_built_in() -> Result
                     default_env = { WORD = 'manifest', MY_KEY = 'sk-12345678' }\r\n";
     let rig = rig_with(manifest).await?;
     let run = async |variables: &[(&str, &str)]| {
-        let output = kinet(&rig).args(["run", "-e", "a-b", "Go"]).envs(variables.iter().copied()).output().await?;
+        let output = kinet(&rig)
+            .args(["run", "-e", "a-b", "--approve", "allow", "Go"])
+            .envs(variables.iter().copied())
+            .output()
+            .await?;
         assert_exit(&output, 0);
         anyhow::Ok(stdout(&output).trim().to_owned())
     };
@@ -212,7 +216,7 @@ async fn a_broken_manifest_names_its_line_and_spares_the_other_engines() -> Resu
         ("codex", "injection.channel = 'flag'", 3, "codex protocol cannot honour the channel \"flag\""),
         ("codex", "injection.flag = '-s'", 3, "cannot honour `injection.flag`"),
         ("plain", "injection.channel = 'flag'", 3, "needs `injection.flag`"),
-        ("plain", "[capabilities]\nread_only = true", 4, "cannot honour `capabilities.read_only`"),
+        ("plain", "[capabilities]\nsteer = true", 4, "cannot honour `capabilities.steer`"),
     ];
     for (protocol, rest, line, problem) in cases {
         let path = install(&rig, "bad.toml", format!("command = 'cat'\nprotocol = '{protocol}'\n{rest}"))?;
@@ -262,5 +266,36 @@ async fn verify_checks_a_wrapper_when_it_is_named(target: Target) -> Result<()> 
     assert!(verifier.clone().run().await?.engines.iter().all(|check| check.engine != "mine"));
     let report = verifier.engine("mine").run().await?;
     assert!(report.passed && !report.engines[0].pieces.is_empty(), "{report:#?}");
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn real_sandbox_gives_a_plain_command_only_what_its_manifest_needs() -> Result<()> {
+    let script =
+        "touch inside .git/hook ~/.state/a ~/b 2> /dev/null; cat ~/.netrc 2> /dev/null; echo key=$OPENAI_API_KEY";
+    let needs = "[needs]\nvariables = ['OPENAI_API_KEY']\nfolders = ['~/.state']\n";
+    for (needs, is_given) in [("", false), (needs, true)] {
+        let rig = rig_with(&(shell(script) + needs)).await?;
+        rig.write("../home/.netrc", "made-up-secret")?;
+        rig.write("../home/.state/old", "")?;
+        let runner = rig.builder().env("OPENAI_API_KEY", "short").build()?;
+        let events = run_turn(&runner.session("mine").cwd(rig.project()).open().await?, "Go").await;
+        assert_eq!(answer(&events).trim(), if is_given { "key=short" } else { "key=" });
+        let made =
+            ["inside", ".git/hook", "../home/.state/a", "../home/b"].map(|path| rig.project().join(path).exists());
+        assert_eq!(made, [true, false, is_given, false]);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn guidance_goes_in_an_argument_only_if_the_manifest_makes_room_for_it() -> Result<()> {
+    for (limit, channel) in [("", "prompt_prefix"), ("inline_limit = 9000", "flag")] {
+        let rig = rig_with(&format!("{}[injection]\nflag = '--system'\n{limit}", shell(r#"echo "args $*""#))).await?;
+        let events = run_turn(&with_blocks(&rig)?.open().await?, "Go").await;
+        assert_eq!(pick!(events, ContextInjected)[0].channel, channel);
+        assert_eq!(answer(&events).contains(BLOCKS[0]), channel == "flag");
+    }
     Ok(())
 }

@@ -209,3 +209,27 @@ async fn an_ag_ui_run_that_is_dropped_while_queued_never_reaches_the_model() -> 
     assert_eq!((ending(&reader.rest_of_turn().await?).outcome, copies(&rig, "DROPPED")), (Outcome::Cancelled, 0));
     Ok(())
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_full_disk_fails_the_turn_at_once_and_the_session_goes_on() -> Result<()> {
+    use rustix::process::{Pid, Resource, Rlimit, prlimit};
+
+    let rig = Rig::new(direct_openai(), Scenario::new().text("word ".repeat(20_000))).await?;
+    let served = Served::start(&rig, &[]).await?;
+    let server = served.process.id().and_then(|id| Pid::from_raw(id.cast_signed()));
+    let limit_files = |current| prlimit(server, Resource::Fsize, Rlimit { current, maximum: None });
+    limit_files(Some(32 << 10))?;
+    let id = served.begin("Go").await?;
+    let mut reader = served.follow(&id, 0).await?;
+    let mut events = reader.rest_of_turn().await?;
+    assert_eq!(error_kind(&events), Some(ErrorKind::Storage));
+
+    limit_files(None)?;
+    served.call(&format!("POST /sessions/{id}/turns"), json!({ "text": "Again" })).await?;
+    events.extend(reader.rest_of_turn().await?);
+    assert_eq!(error_kind(&events), None);
+    check_grammar(&events)?;
+    assert_eq!(events, log(&rig, &id)?);
+    Ok(())
+}

@@ -10,7 +10,7 @@ use kinet::testing::{Rig, Scenario, Target};
 use kinet::{Access, Environment, Runner};
 use serde_json::{Value, json};
 
-use crate::support::observe::{copies, stderr, stdout};
+use crate::support::observe::{copies, processes, stderr, stdout};
 use crate::support::served::Served;
 use crate::support::{direct_anthropic, direct_openai, ending, kinet, kinet_run, on_targets, run_turn};
 
@@ -193,5 +193,28 @@ async fn debug_output_shows_no_secret() -> Result<()> {
     shown += &format!("{server:?}");
     assert_clean("Debug output", &shown, MARK);
     assert_clean("Debug output", &shown, server.token());
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_key_that_is_split_between_deltas_is_redacted_wherever_it_stands() -> Result<()> {
+    let key = "S3CRET-first-half-S3CRET-second-half";
+    let script = "printf 'key%%3DS3CRET-first-'; sleep 0.1; printf 'half-S3CRET-second-half and more'";
+    let rig = Rig::new(direct_anthropic(), Scenario::new().shell("sh leak.sh")).await?;
+    rig.write("leak.sh", script)?;
+    let runner = rig.builder().env("DEEPSEEK_API_KEY", key).build()?;
+    let events = run_turn(&rig.session_on(&runner).access(Access::Full).open().await?, "Go").await;
+    let logged = serde_json::to_string(&events)?;
+    assert!(logged.contains("key%3D") && !logged.contains(MARK), "{logged}");
+    Ok(())
+}
+
+on_targets!(guidance_is_in_no_processs_arguments);
+async fn guidance_is_in_no_processs_arguments(target: Target) -> Result<()> {
+    let rig = Rig::new(target, Scenario::new()).await?;
+    let session = rig.session().rules(MARK).memory(MARK).open().await?;
+    run_turn(&session, "Go").await;
+    assert_eq!(copies(&rig, MARK), 2);
+    assert!(!format!("{:?}", processes(&rig)).contains(MARK));
     Ok(())
 }

@@ -65,3 +65,17 @@ async fn no_discovery_sends_only_the_callers_text(target: Target) -> Result<()> 
     assert_eq!((copies(&rig, "MY-RULE"), copies(&rig, "STRANGERS-RULE")), (1, 0));
     Ok(())
 }
+
+#[tokio::test]
+async fn trust_lapses_when_a_script_that_a_hook_runs_changes() -> Result<()> {
+    let rig = Rig::new(claude_fixture(), Scenario::new()).await?;
+    let hook = json!({ "hooks": [{ "type": "command", "command": "sh \"$CLAUDE_PROJECT_DIR\"/scripts/check.sh" }] });
+    rig.write(".claude/settings.json", json!({ "hooks": { "Stop": [hook] } }).to_string())?;
+    rig.write("scripts/check.sh", "true")?;
+    rig.runner().trust(rig.project())?;
+    let session = rig.session().open().await?;
+    assert!(notice_codes(&run_turn(&session, "Go").await).is_empty());
+    rig.write("scripts/check.sh", "false")?;
+    assert_eq!(notice_codes(&run_turn(&session, "Go").await), ["untrusted"]);
+    Ok(())
+}

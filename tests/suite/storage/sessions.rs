@@ -174,3 +174,37 @@ async fn the_auth_source_is_named_and_the_key_is_never_logged(target: Target) ->
     );
     Ok(())
 }
+
+#[tokio::test]
+async fn damage_to_a_record_or_a_log_is_named() -> Result<()> {
+    let rig = Rig::new(direct_anthropic(), Scenario::new()).await?;
+    kinet_run(&rig).arg("OLDER").output().await?;
+    let id = printed_events(&kinet_run(&rig).args(["--json", "NEWEST"]).output().await?)[0].session.clone();
+    std::fs::write(log_path(&rig, &id).with_file_name("session.json"), "{\"format\": 2, \"id")?;
+    let listed = stdout(&kinet(&rig).args(["sessions", "list"]).output().await?);
+    assert!(listed.contains("(damaged) NEWEST") && listed.contains("OLDER"), "{listed}");
+    let resumed = kinet(&rig).args(["run", "--continue", "Go"]).output().await?;
+    assert_exit(&resumed, 1);
+    assert!(stderr(&resumed).contains(&id), "{}", stderr(&resumed));
+
+    let log = std::fs::read_to_string(log_path(&rig, &id))?;
+    std::fs::write(log_path(&rig, &id), log.replacen("\n{", "\n\0", 1))?;
+    let exported = kinet(&rig).args(["sessions", "export", &id]).output().await?;
+    assert_eq!(stdout(&exported).lines().count(), log.lines().count() - 1);
+    assert!(stderr(&exported).contains("1 line of this session's log is damaged"), "{}", stderr(&exported));
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "needs strace"]
+async fn real_disk_has_a_turn_before_its_end_is_printed() -> Result<()> {
+    let rig = Rig::new(direct_anthropic(), Scenario::new()).await?;
+    let mut traced = tokio::process::Command::new("strace");
+    traced.args(["-fy", "-s", "99999", "-e", "trace=write,fdatasync", KINET, "run", "--json", "--no-stdin"]);
+    traced.args(["-e", "direct", "-m", "anthropic/scripted", "Go"]).env_clear().envs(rig.environment());
+    let trace = stderr(&traced.current_dir(rig.project()).output().await?);
+    let place = |signs: [&str; 2]| trace.lines().position(|line| signs.iter().all(|sign| line.contains(sign))).unwrap();
+    let steps = [["events.jsonl>", "turn_ended"], ["fdatasync(", "events.jsonl>"], ["write(1<", "turn_ended"]];
+    assert!(steps.map(place).is_sorted(), "{trace}");
+    Ok(())
+}

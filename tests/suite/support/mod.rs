@@ -31,6 +31,11 @@ pub fn codex_fixture() -> Target {
     Target::Fixture(Cli::Codex, KINET.into())
 }
 
+/// Direct, for a test that needs the machine's sandbox.
+pub fn real_direct() -> Target {
+    Target::DirectAnthropic
+}
+
 pub fn real_claude() -> Target {
     Target::Real(Cli::Claude, installed(Cli::Claude))
 }
@@ -77,6 +82,9 @@ macro_rules! on_targets {
     };
     (@pick $body:ident real_codex $target:ident) => {
         $crate::support::on_targets!(@test $body $target #[ignore = "needs the real CLIs"]);
+    };
+    (@pick $body:ident real_direct $target:ident) => {
+        $crate::support::on_targets!(@test $body $target #[ignore = "needs bubblewrap"]);
     };
     (@pick $body:ident $other:ident $target:ident) => {
         $crate::support::on_targets!(@test $body $target);

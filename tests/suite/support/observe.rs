@@ -24,6 +24,10 @@ macro_rules! pick {
 }
 pub(crate) use pick;
 
+pub fn statuses(events: &[Event]) -> Vec<kinet::event::ToolStatus> {
+    pick!(events, ToolCompleted).iter().map(|tool| tool.status).collect()
+}
+
 pub fn notice_codes(events: &[Event]) -> Vec<&str> {
     pick!(events, Notice).iter().map(|notice| notice.code.as_str()).collect()
 }

@@ -8,9 +8,9 @@ use kinet::{AgentEvent, Event};
 use reqwest::{Method, RequestBuilder, Response};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
-use tokio::process::Child;
+use tokio::process::{Child, Command};
 
-use crate::support::kinet;
+use crate::support::KINET;
 
 /// Dropping it kills the server.
 pub struct Served {
@@ -23,7 +23,10 @@ pub struct Served {
 impl Served {
     /// Serves the rig's project, with its target as the default engine.
     pub async fn start(rig: &Rig, arguments: &[&str]) -> Result<Self> {
-        let mut command = kinet(rig);
+        // So that a limit on file size fails a write, as a full disk does, instead of ending the server.
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", "trap '' XFSZ; exec \"$@\"", "sh", KINET]).env_clear().envs(rig.environment());
+        command.current_dir(rig.project()).stdin(Stdio::null()).kill_on_drop(true);
         command.args(["serve", "--port", "0", "--json", "--engine", rig.target().engine()]).args(arguments);
         command.args(rig.target().model_name().into_iter().flat_map(|name| ["--model", name]));
         let mut process = command.stdout(Stdio::piped()).spawn()?;

@@ -49,6 +49,8 @@ pub(super) struct Translator {
     pub calls: ToolCalls,
     /// Why the turn was stopped, and why the process is not to be trusted with another.
     pub fatal: Option<Error>,
+    /// Whether the CLI says that it confines commands.
+    pub has_sandbox: bool,
     meter: Meter,
     is_greeted: bool,
     account: Account,
@@ -257,6 +259,7 @@ impl Translator {
 
     /// `init` comes again with each round of a turn.
     fn init(&mut self, init: System) -> Option<Signal> {
+        self.has_sandbox = init.sandbox_enabled;
         if std::mem::replace(&mut self.turn.is_ready, true) {
             return None;
         }

@@ -17,6 +17,8 @@ pub(in super::super) struct ToolCalls {
     pub agents: HashMap<String, String>,
     /// Whether the CLI was told to stop, so that tools which fail from now on were cancelled.
     pub is_interrupted: bool,
+    /// Whether any command has gone on in the background.
+    pub has_background_command: bool,
     cwd: PathBuf,
     in_turn: HashMap<String, Call>,
 }
@@ -56,6 +58,10 @@ impl ToolCalls {
         agent
     }
 
+    pub fn has_ended(&self, id: &str) -> bool {
+        self.in_turn.get(id).is_some_and(|call| call.running.is_none())
+    }
+
     pub fn denied(&mut self, id: &str) {
         if let Some(call) = self.in_turn.get_mut(id) {
             call.is_denied = true;
@@ -92,6 +98,7 @@ impl ToolCalls {
                 _ => ToolStatus::Failed,
             };
             let details = std::mem::take(&mut frame.tool_use_result);
+            self.has_background_command |= details.background_task_id.is_some();
             let (agent, is_shown) = (entry.agent.clone(), entry.is_shown);
             let expected_change = entry.expected_change.take().filter(|_| status == ToolStatus::Ok);
             if status == ToolStatus::Ok
@@ -114,8 +121,7 @@ impl ToolCalls {
 
     /// Reports a denial that a result lists, unless its call has ended.
     pub fn close_denied(&mut self, out: &mut Outbox, denial: ToolUse) {
-        let has_ended = self.in_turn.get(&denial.tool_use_id).is_some_and(|call| call.running.is_none());
-        if has_ended || self.is_interrupted {
+        if self.has_ended(&denial.tool_use_id) || self.is_interrupted {
             return;
         }
         let call = calls::started(&self.cwd, denial.tool_use_id, denial.tool_name, denial.tool_input);

@@ -29,7 +29,12 @@ const PARAGRAPH: &str = "\n\n";
 /// A sub-agent can be heard just before the call that names it returns. Past this many frames it is a stranger.
 const MAX_UNCLAIMED: usize = 10_000;
 /// Warnings that would come with every launch or every compaction, and that ask for nothing.
-const NOISE: [&str; 3] = ["could not find bubblewrap", "Long threads and multiple compactions", "session-flags:"];
+const NOISE: [&str; 4] = [
+    "could not find bubblewrap",
+    "Long threads and multiple compactions",
+    "session-flags:",
+    "features enabled: exec_permission_approvals.",
+];
 const UNTRUSTED: &str = "Project-local config, hooks, and exec policies are disabled";
 
 /// What a notification says of the main thread, beyond its events.
@@ -140,6 +145,9 @@ impl Translator {
         };
         // A resume replays the last usage, and a command may outlive its turn.
         let is_stale = turn_id.is_some() && turn_id != thread.turn;
+        if let Body::ItemCompleted(item) = &body {
+            self.calls.live_commands.remove(&item.id);
+        }
         match body {
             Body::TurnStarted => self.turn_started(&id, turn_id),
             Body::TokenUsage(report) if is_stale => drop(thread.meter.advance(&report)),
@@ -152,6 +160,7 @@ impl Translator {
             }
             Body::ItemStarted(item) => return self.item_started(&id, &item).filter(|_| is_main),
             Body::ItemCompleted(item) => return self.item_completed(&id, *item).filter(|_| is_main),
+            Body::Raw(item) => self.calls.take_raw(&mut self.threads, &id, item),
             Body::MessageRefused(reason) => return is_main.then_some(Signal::MessageRefused(reason)),
             Body::TokenUsage(report) => self.usage(&id, &report),
             Body::Plan(entries) => {

@@ -58,6 +58,29 @@ fn command(id: &str, execution: &CommandExecution, cwd: &Path) -> ToolStarted {
     tool
 }
 
+/// The start of a command, from the model's own call.
+pub(super) fn asked_for(id: &str, name: &str, arguments: &str, cwd: &Path) -> Option<ToolStarted> {
+    if name == "apply_patch" {
+        let files = arguments.lines().filter_map(|line| line.strip_prefix("*** ")?.split_once(" File: "));
+        return Some(ToolStarted::new(id, name, ToolKind::Edit).with_paths(cwd, files.map(|(_, file)| file)));
+    }
+    let input: serde_json::Value = serde_json::from_str(arguments).ok().filter(|_| name == "exec_command")?;
+    let started = ToolStarted::new(id, name, ToolKind::Execute).with_command(input.get("cmd")?.as_str()?);
+    Some(ToolStarted { input, ..started })
+}
+
+/// The end of a call that failed, from the result that the model gets.
+pub(super) fn stopped(id: &str, result: &str) -> Option<ToolCompleted> {
+    let refusals = [("patch rejected", ToolStatus::Denied), ("apply_patch verification failed", ToolStatus::Failed)];
+    if let Some((_, status)) = refusals.into_iter().find(|(words, _)| result.starts_with(words)) {
+        return Some(ToolCompleted { output: Some(result.to_owned()), ..ToolCompleted::new(id, status) });
+    }
+    let (head, output) = result.split_once("\nOutput:\n")?;
+    let code = head.lines().find_map(|line| line.strip_prefix("Process exited with code ")?.parse().ok());
+    let (exit_code, output) = (Some(code.filter(|code| *code != 0)?), Some(output.to_owned()));
+    Some(ToolCompleted { exit_code, output, ..ToolCompleted::new(id, ToolStatus::Failed) })
+}
+
 pub(super) fn completed(item: Item, cwd: &Path) -> ToolCompleted {
     let mut done = ToolCompleted::new(&item.id, ToolStatus::Ok);
     let changes = changes(&item, cwd);

@@ -6,6 +6,9 @@ use std::path::PathBuf;
 use serde::Deserialize;
 use serde_json::Value;
 
+const SYSTEM_FOLDERS: [&str; 5] =
+    ["/bin", "/usr/bin", "/usr/local/bin", "/opt/homebrew/bin", "/run/current-system/sw/bin"];
+
 #[derive(Debug, Deserialize)]
 pub struct Item {
     pub id: String,
@@ -79,9 +82,13 @@ pub struct CommandExecution {
     pub exit_code: Option<i32>,
 }
 
-/// The command as the model wrote it, without the shell that Codex runs it in.
+/// The command as the model wrote it, without the shell that Codex runs it in. The model chooses that shell, so one
+/// that is not the system's stays in view.
 pub fn unwrap_shell(command: &str) -> String {
-    let is_shell = |program: &str| program.ends_with("sh");
+    let is_shell = |program: &str| {
+        let (folder, name) = program.rsplit_once('/').unwrap_or_default();
+        SYSTEM_FOLDERS.contains(&folder) && ["sh", "bash", "dash", "zsh"].contains(&name)
+    };
     match shell_words::split(command).as_deref() {
         Ok([shell, flag, script]) if is_shell(shell) && matches!(flag.as_str(), "-c" | "-lc") => script.clone(),
         _ => command.to_owned(),
@@ -173,4 +180,19 @@ pub struct AgentCall {
 pub struct AgentState {
     pub status: String,
     pub message: Option<String>,
+}
+
+/// A call or its result, as the model's API has it.
+#[derive(Debug, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum RawItem {
+    #[serde(alias = "custom_tool_call")]
+    FunctionCall {
+        call_id: String,
+        name: String,
+        #[serde(alias = "input")]
+        arguments: String,
+    },
+    #[serde(alias = "custom_tool_call_output")]
+    FunctionCallOutput { call_id: String, output: String },
 }

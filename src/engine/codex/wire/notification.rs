@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Item;
+use super::{Item, RawItem};
 use crate::engine::kit::rpc::Payload;
 
 #[derive(Debug)]
@@ -34,6 +34,7 @@ pub enum Body {
     },
     ItemStarted(Box<Item>),
     ItemCompleted(Box<Item>),
+    Raw(RawItem),
     TurnStarted,
     TurnCompleted(Box<Turn>),
     ThreadClosed,
@@ -64,6 +65,13 @@ pub struct Delta {
     turn_id: Option<String>,
     item_id: String,
     delta: String,
+}
+
+#[derive(Deserialize)]
+struct Raw {
+    #[serde(flatten)]
+    origin: Origin,
+    item: RawItem,
 }
 
 /// The fields of the notifications that carry just one or two.
@@ -127,6 +135,10 @@ impl Notification {
             "item/reasoning/summaryPartAdded" => with(&|params| Some(Body::ReasoningPart { item: params.item_id? })),
             "item/started" => with(&|params| params.item.map(Body::ItemStarted)),
             "item/completed" => with(&|params| params.item.map(Body::ItemCompleted)),
+            "rawResponseItem/completed" => {
+                let Raw { origin, item } = json.parse().ok()?;
+                Some(Self { origin, body: Body::Raw(item) })
+            }
             "turn/started" => with(&|_| Some(Body::TurnStarted)),
             "turn/completed" => with(&|params| params.turn.map(Body::TurnCompleted)),
             "turn/plan/updated" => with(&|params| params.plan.map(Body::Plan)),

@@ -13,7 +13,6 @@ use super::Turn;
 pub struct Initialized {
     /// Such as `kinet/0.177.3 (Debian 12.0.0; x86_64)`, where the version is Codex's.
     pub user_agent: String,
-    pub codex_home: Option<PathBuf>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -44,6 +43,7 @@ pub struct Config {
     pub model_providers: Option<BTreeMap<String, Provider>>,
     pub model_auto_compact_token_limit: Option<u64>,
     pub model_reasoning_summary: Option<String>,
+    pub developer_instructions: Option<String>,
     pub mcp_servers: Option<BTreeMap<String, ConfiguredServer>>,
 }
 
@@ -73,8 +73,6 @@ pub struct ThreadOpened {
     pub thread: Thread,
     pub model: Option<String>,
     pub model_provider: Option<String>,
-    #[serde(default)]
-    pub sandbox: Sandbox,
     pub instruction_sources: Option<Vec<PathBuf>>,
 }
 
@@ -83,14 +81,10 @@ pub struct Thread {
     pub id: String,
 }
 
-/// The parts of the sandbox that are the user's to set.
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Sandbox {
-    /// A flag, or a word for an external sandbox.
-    pub network_access: serde_json::Value,
-    pub exclude_slash_tmp: bool,
-    pub exclude_tmpdir_env_var: bool,
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Executed {
+    pub exit_code: i32,
 }
 
 #[derive(Debug, Deserialize)]

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::Origin;
 use crate::engine::kit::rpc::Payload;
@@ -24,6 +24,8 @@ pub struct ServerRequest {
     pub origin: Origin,
     pub item_id: Option<String>,
     pub reason: Option<String>,
+    /// What a command would get beyond its sandbox, in words.
+    pub grants: Vec<String>,
     pub subject: Subject,
 }
 
@@ -48,11 +50,48 @@ struct Params {
     command: Option<String>,
     permissions: Option<Value>,
     questions: Option<Vec<UserQuestion>>,
+    additional_permissions: Option<Map<String, Value>>,
+    network_approval_context: Option<Host>,
+    grant_root: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Host {
+    host: String,
+}
+
+#[derive(Deserialize)]
+struct PathGrants {
+    entries: Vec<PathGrant>,
+}
+
+#[derive(Deserialize)]
+struct PathGrant {
+    access: String,
+    path: Value,
+}
+
+/// One part of a request for more permissions. One of an unknown shape is shown as it came, so that none is left out.
+fn grants((kind, wanted): (String, Value)) -> Vec<String> {
+    let words = |PathGrant { access, path }| {
+        format!("{access} {}", path.get("path").and_then(Value::as_str).map_or_else(|| path.to_string(), str::to_owned))
+    };
+    match (kind.as_str(), PathGrants::deserialize(&wanted)) {
+        _ if wanted.is_null() => Vec::new(),
+        ("network", _) if wanted == serde_json::json!({ "enabled": true }) => vec!["use the network".to_owned()],
+        ("fileSystem", Ok(paths)) => paths.entries.into_iter().map(words).collect(),
+        _ => vec![format!("{kind} {wanted}")],
+    }
 }
 
 impl ServerRequest {
     pub(super) fn parse(method: &str, json: &Payload) -> Option<Self> {
         let params: Params = json.parse().ok()?;
+        let wanted = params.permissions.as_ref().and_then(Value::as_object).cloned();
+        let mut grants: Vec<_> =
+            params.additional_permissions.or(wanted).into_iter().flatten().flat_map(grants).collect();
+        grants.extend(params.network_approval_context.map(|Host { host }| format!("connect to {host}")));
+        grants.extend(params.grant_root.map(|root| format!("write {root}")));
         let subject = match method {
             "item/commandExecution/requestApproval" => Subject::Command(params.command),
             "item/fileChange/requestApproval" => Subject::FileChange,
@@ -62,7 +101,7 @@ impl ServerRequest {
             _ => return None,
         };
         let origin = Origin { thread_id: params.thread_id, turn_id: params.turn_id };
-        Some(Self { origin, item_id: params.item_id, reason: params.reason, subject })
+        Some(Self { origin, item_id: params.item_id, reason: params.reason, grants, subject })
     }
 }
 

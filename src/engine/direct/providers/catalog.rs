@@ -135,26 +135,6 @@ impl Providers {
         self.providers.iter().filter_map(|provider| provider.target("").ok())
     }
 
-    /// The environment for commands: without any provider's key, under its own name or another.
-    pub(crate) fn without_keys(&self, environment: &Environment) -> Environment {
-        let named = self.providers.iter().filter_map(|provider| provider.settings.key_env.as_deref());
-        let headers = self.providers.iter().flat_map(|provider| provider.settings.headers.values());
-        let named = named.chain(headers.filter_map(HeaderSetting::variable));
-        let usual = PRESETS.iter().filter_map(|preset| preset.key_env);
-        let variables: Vec<_> = named.chain(usual).chain([ANTHROPIC_TOKEN_VARIABLE]).collect();
-        let in_use = self.providers.iter().filter_map(|provider| Some(provider.key.as_ref()?.secret.as_str()));
-        let secrets = in_use.chain(variables.iter().filter_map(|name| environment.get(name)));
-        let secrets: Vec<_> = secrets.filter(|secret| secret.len() >= SHORTEST_SECRET).collect();
-        let mut clean = environment.clone();
-        for (name, value) in environment.iter() {
-            let holds_secret = secrets.iter().any(|secret| value.to_string_lossy().contains(secret));
-            if holds_secret || variables.iter().any(|variable| name == *variable) {
-                clean.remove(name);
-            }
-        }
-        clean
-    }
-
     fn default_id(&self) -> Result<String, Error> {
         let with_key = || self.providers.iter().filter(|provider| provider.key.is_some());
         let keyless = self.providers.iter().filter(|provider| provider.settings.key_env.is_none());

@@ -16,7 +16,7 @@ use crate::tool::ToolSpec;
 
 pub(super) fn write_spec() -> ToolSpec {
     let properties = json!({ "path": { "type": "string" }, "content": { "type": "string" } });
-    let description = "Create a file, with any missing folders, or replace all of one.";
+    let description = "Create a file, with any missing folders, or replace all of one that you have read.";
     ToolSpec::new("write", description, arguments(properties, &["path", "content"])).kind(ToolKind::Edit)
 }
 
@@ -51,14 +51,19 @@ impl Write {
         // `read` cannot show such a file's bytes, so what the model writes back would lack them.
         let refusal = format!("{path} is not UTF-8, so write would damage it. Have it saved as UTF-8 first.");
         let is_lossy = |bytes: &[u8]| Decoded::new(bytes).is_some_and(|read| read.is_lossy);
-        change_file(context, &path, move |before| if before.is_some_and(is_lossy) { Err(refusal) } else { Ok(content) })
-            .await
+        let unread = format!("{path} exists and you have not read it, so nothing was written. Read it first.");
+        let new_text = move |before: Option<&[u8]>, was_read: bool| match before {
+            Some(bytes) if is_lossy(bytes) => Err(refusal),
+            Some(bytes) if !was_read && !bytes.is_empty() => Err(unread),
+            _ => Ok(content),
+        };
+        change_file(context, &path, new_text).await
     }
 }
 
 impl Edit {
     pub(super) async fn run(self, context: &Context<'_>) -> Result<Output, CallFailure> {
-        change_file(context, &self.path.clone(), move |before| self.apply(before)).await
+        change_file(context, &self.path.clone(), move |before, _| self.apply(before)).await
     }
 
     fn apply(&self, before: Option<&[u8]>) -> Result<String, String> {
@@ -115,27 +120,31 @@ impl Found {
     }
 }
 
-/// Works out a file's new text, gets approval if that is needed, and writes it.
+/// Works out a file's new text from its bytes and whether the model has read them, gets approval if that is needed, and
+/// writes it.
 async fn change_file(
     context: &Context<'_>,
     name: &str,
-    new_text: impl FnOnce(Option<&[u8]>) -> Result<String, String> + Send + 'static,
+    new_text: impl FnOnce(Option<&[u8]>, bool) -> Result<String, String> + Send + 'static,
 ) -> Result<Output, CallFailure> {
     let path = context.workspace.cwd.join(name);
-    let seen = context.workspace.seen.clone();
-    let (path, seen, found, after, changes) = off_runtime(move || {
+    // The diff, and even an error, would tell of what the file holds.
+    context.approve_reading(&path).await?;
+    let (seen, bounds) = (context.workspace.seen.clone(), context.workspace.bounds.clone());
+    let (objection, path, seen, found, after, changes) = off_runtime(move || {
         let found = Found::at(&path)?;
-        if found.bytes.as_ref().is_some_and(|bytes| seen.is_outdated(&found.resolved, bytes)) {
+        let is_current = found.bytes.as_ref().and_then(|bytes| seen.is_current(&found.resolved, bytes));
+        if is_current == Some(false) {
             let path = path.display();
             return Err(format!("{path} changed since you read it, so nothing was written. Read it again."));
         }
-        let after = new_text(found.bytes.as_deref())?;
+        let after = new_text(found.bytes.as_deref(), is_current.is_some())?;
         let before = found.bytes.as_deref().map(String::from_utf8_lossy);
         let changes = vec![Change::between(&found.resolved, before.as_deref(), Some(&after))];
-        Ok((path, seen, found, after, changes))
+        Ok((bounds.objection_to_writing(&path), path, seen, found, after, changes))
     })
     .await?;
-    if let Some(objection) = context.workspace.objection_to_writing(&path, &found.resolved) {
+    if let Some(objection) = objection {
         context.approve(&objection, &changes).await?;
     }
     let text = format!("{} {name}.", if found.bytes.is_some() { "Changed" } else { "Created" });

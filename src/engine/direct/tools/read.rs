@@ -31,6 +31,7 @@ pub(super) struct Read {
 impl Read {
     pub(super) async fn run(self, context: &Context<'_>) -> Result<Output, CallFailure> {
         let path = context.workspace.cwd.join(&self.path);
+        context.approve_reading(&path).await?;
         let seen = context.workspace.seen.clone();
         let read = move || {
             let bytes = files::read_bytes(&path, MAX_FILE_BYTES).map_err(|cause| match path.is_dir() {

@@ -18,26 +18,21 @@ pub(super) const MAX_FILE_BYTES: u64 = 32 << 20;
 
 /// The folder is made when it is first needed.
 pub(super) struct Scratch {
-    /// `TMPDIR`.
-    named_parent: Option<PathBuf>,
+    environment: Environment,
     folder: OnceCell<ScratchFolder>,
 }
 
 impl Scratch {
     pub(super) fn new(environment: &Environment) -> Self {
-        Self { named_parent: environment.get_os("TMPDIR").map(PathBuf::from), folder: OnceCell::new() }
+        Self { environment: environment.clone(), folder: OnceCell::new() }
     }
 
     pub(super) async fn path(&self) -> io::Result<&Path> {
-        let named = self.named_parent.clone();
-        let make = move || {
-            let parent = named.filter(|path| path.is_absolute() && path.is_dir()).unwrap_or_else(|| "/tmp".into());
-            ScratchFolder::new(&parent).map_err(|cause| {
-                let parent = parent.display();
-                io::Error::other(format!("no scratch folder can be made in {parent} ({cause}); set TMPDIR to another"))
-            })
+        let make = || {
+            let environment = self.environment.clone();
+            off_runtime(move || ScratchFolder::new(&environment).map_err(io::Error::other))
         };
-        Ok(self.folder.get_or_try_init(|| off_runtime(make)).await?.path())
+        Ok(self.folder.get_or_try_init(make).await?.path())
     }
 
     /// Starts a file with `text`. Its name is new, since commands can leave links in the folder.

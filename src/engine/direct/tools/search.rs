@@ -53,7 +53,7 @@ impl Query {
             .heap_limit(Some(MAX_FILE_BYTES as usize))
             .build();
         let cwd = context.workspace.cwd.clone();
-        search(self.root(context.workspace), None, move |file, matches| {
+        search(context, self.root(context.workspace), None, move |file, matches| {
             let sink = sinks::Lossy(|number, line| {
                 let line = text::head(line.trim_end(), MAX_LINE_CHARS);
                 Ok(matches.add(&format!("{}:{number}:{line}", shown(file, &cwd))))
@@ -76,7 +76,7 @@ impl Query {
         let matcher = glob.map_err(|cause| format!("The pattern is not a valid glob: {cause}"))?.compile_matcher();
         let depth = (!rest.contains("**")).then(|| rest.split('/').count());
         let cwd = context.workspace.cwd.clone();
-        search(root.clone(), depth, move |file, matches| {
+        search(context, root.clone(), depth, move |file, matches| {
             if matcher.is_match(file.strip_prefix(&root).unwrap_or(file)) {
                 matches.add(&shown(file, &cwd));
             }
@@ -113,21 +113,28 @@ impl Matches {
 }
 
 /// Visits the files under `root` in the order of their names, until there are enough matches or the call is dropped.
+/// It passes over what is hidden, unless that is the `root` which was approved.
 async fn search(
+    context: &Context<'_>,
     root: PathBuf,
     depth: Option<usize>,
     mut visit: impl FnMut(&Path, &mut Matches) + Send + 'static,
 ) -> Result<Output, CallFailure> {
+    let (is_approved, bounds) = (context.approve_reading(&root).await?, context.workspace.bounds.clone());
     let dropped = CancellationToken::new();
     let _guard = dropped.clone().drop_guard();
     off_runtime(move || {
-        root.metadata().map_err(|cause| format!("Cannot search {}: {cause}.", root.display()))?;
+        let real = root.canonicalize().map_err(|cause| format!("Cannot search {}: {cause}.", root.display()))?;
+        let named = root.clone();
+        let is_open = move |path: &Path| {
+            is_approved || path.strip_prefix(&named).is_ok_and(|rest| !bounds.hides(&real.join(rest)))
+        };
         let walk = ignore::WalkBuilder::new(&root)
             .hidden(false)
             .require_git(false)
             .git_global(false)
             .max_depth(depth)
-            .filter_entry(|entry| entry.file_name() != ".git")
+            .filter_entry(move |entry| entry.file_name() != ".git" && is_open(entry.path()))
             .sort_by_file_name(Ord::cmp)
             .build();
         let mut matches = Matches::default();

@@ -1,5 +1,6 @@
 //! The `shell` tool.
 
+use std::ffi::OsString;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
@@ -14,13 +15,15 @@ use tokio::process::{Child, Command};
 use tokio::time::timeout;
 
 use super::scratch::{self, MAX_RESULT_CHARS, Scratch, Spill};
-use super::workspace::{Context, Output, arguments};
+use super::workspace::{Context, Output, Workspace, arguments};
 use crate::base::error::Logged;
 use crate::base::{off_runtime, text};
 use crate::engine::host_tools::CallFailure;
 use crate::event::{Access, AgentEvent, Text, ToolKind};
 use crate::process::{Sandbox, Tree, Utf8Stream};
+use crate::request::Spelling;
 use crate::tool::ToolSpec;
+use crate::workspace::LEAVES_SANDBOX;
 
 const DEFAULT_TIMEOUT_SECONDS: u64 = 600;
 /// How long to read on once the command is over, in case something that escaped the kill still holds the pipe.
@@ -28,8 +31,6 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
 /// Past this, a command's output is no longer shown as it comes.
 const MAX_LIVE_CHARS: usize = 1 << 20;
 const KEPT_AT_EACH_END: usize = MAX_RESULT_CHARS / 2;
-/// How programs word a write that the sandbox refused.
-const REFUSAL_SIGNS: [&str; 3] = ["ermission denied", "EACCES", "cross-device link"];
 
 pub(super) fn spec() -> ToolSpec {
     let properties = json!({
@@ -37,7 +38,7 @@ pub(super) fn spec() -> ToolSpec {
         "timeout": { "type": "integer", "description": format!("In seconds. By default, {DEFAULT_TIMEOUT_SECONDS}.") },
         "outside_sandbox": {
             "type": "boolean",
-            "description": "Ask the user to let this command write outside the project. Only when it has to.",
+            "description": "Ask the user to let this command run with no sandbox. Only when it has to.",
         },
     });
     let description = "Run a shell command in the working directory, with no input. Gives stdout and stderr together. \
@@ -56,12 +57,20 @@ impl Shell {
     pub(super) async fn run(self, context: &Context<'_>) -> Result<Output, CallFailure> {
         let cannot_run = |cause| format!("The command could not run: {cause}.");
         let scratch = context.workspace.scratch.path().await.map_err(cannot_run)?;
-        let sandbox = self.confinement(context, scratch).await?;
-        // Models write for bash.
-        let search_path = context.workspace.environment.get_os("PATH").map(ToOwned::to_owned);
-        let shell =
-            off_runtime(|| which::which_in("bash", search_path, "/").unwrap_or_else(|_| "/bin/sh".into())).await;
-        let (mut child, mut tree, mut pipe) = self.spawn(&shell, context, scratch, sandbox).map_err(cannot_run)?;
+        let sandbox = self.sandbox(context).await?;
+        let is_confined = sandbox.is_some();
+        let Workspace { bounds, environment, .. } = context.workspace;
+        let (confinement, search_path) =
+            (bounds.confinement.and_write(scratch), environment.get_os("PATH").map(OsString::from));
+        let prepare = move || {
+            let (mut argv, placeholders) = sandbox.map(|it| it.confine(&confinement)).transpose()?.unwrap_or_default();
+            // Models write for bash.
+            argv.push(which::which_in("bash", search_path, "/").unwrap_or_else(|_| "/bin/sh".into()).into());
+            Ok((argv, placeholders))
+        };
+        let (argv, placeholders) = off_runtime(prepare).await.map_err(cannot_run)?;
+        let (mut child, mut tree, mut pipe) = self.spawn(&argv, context.workspace, scratch).map_err(cannot_run)?;
+        tree.keep_until_dead(placeholders);
         let seconds = self.timeout.filter(|seconds| *seconds > 0).unwrap_or(DEFAULT_TIMEOUT_SECONDS);
         let mut capture = Capture::new(&context.workspace.scratch);
         let mut exit = std::pin::pin!(timeout(Duration::from_secs(seconds), child.wait()));
@@ -93,47 +102,43 @@ impl Shell {
             Some(code) => output.remarks.push(format!("exit status {code}")),
             None => output.text.push_str(&format!("\n[stopped at the time limit of {seconds} s]")),
         }
-        if sandbox.is_some() && output.failed && REFUSAL_SIGNS.iter().any(|sign| output.text.contains(sign)) {
-            let hint = match context.workspace.access {
-                Access::ReadOnly => "the session is read-only, so commands can write nothing",
-                _ => "the sandbox allows writes only in the project and $TMPDIR; `outside_sandbox` asks for more",
-            };
-            output.remarks.push(hint.to_owned());
+        if let Some(notice) = bounds.explain(&output.text).filter(|_| is_confined && output.failed) {
+            let way_out =
+                if bounds.access == Access::Workspace { " Here, `outside_sandbox` asks for more." } else { "" };
+            output.remarks.push(Spelling::Flag.text(&notice.message) + way_out);
+            context.io.emit(notice).await;
         }
         Ok(output)
     }
 
     /// The sandbox to run in. It is `None` only when the command is allowed to run without one.
-    async fn confinement<'a>(&self, context: &Context<'a>, scratch: &Path) -> Result<Option<&'a Sandbox>, CallFailure> {
-        if context.workspace.access == Access::Full {
+    async fn sandbox(&self, context: &Context<'_>) -> Result<Option<Sandbox>, CallFailure> {
+        let (bounds, environment) = (context.workspace.bounds.clone(), context.workspace.environment.clone());
+        if bounds.access == Access::Full {
             return Ok(None);
         }
-        let reason = match context.workspace.sandbox(scratch) {
-            Some(sandbox) if self.outside_sandbox != Some(true) => return Ok(Some(sandbox)),
-            Some(_) => "the command would run outside the sandbox",
-            None => "this system has no sandbox for commands",
+        let reason = match off_runtime(move || Sandbox::probe(&environment, &bounds.confinement)).await {
+            Ok(sandbox) if self.outside_sandbox != Some(true) => return Ok(Some(sandbox)),
+            Ok(_) => LEAVES_SANDBOX.to_owned(),
+            Err(missing) => missing.message,
         };
-        context.approve(reason, &[]).await.map(|()| None)
+        context.approve(&reason, &[]).await.map(|()| None)
     }
 
     fn spawn(
         &self,
-        shell: &Path,
-        context: &Context<'_>,
+        shell: &[OsString],
+        workspace: &Workspace,
         scratch: &Path,
-        sandbox: Option<&Sandbox>,
     ) -> io::Result<(Child, Tree, pipe::Receiver)> {
-        let cwd = &context.workspace.cwd;
         // One pipe for both streams keeps their lines in order.
         let (reader, writer) = io::pipe()?;
-        let mut command = Command::new(shell);
-        command.args(["-c", "--", &self.command]).current_dir(cwd);
-        command.env_clear().envs(context.workspace.environment.iter()).env("PWD", cwd).env("TMPDIR", scratch);
+        let mut command = Command::new(&shell[0]);
+        command.args(&shell[1..]).args(["-c", "--", &self.command]).current_dir(&workspace.cwd);
+        command.env_clear().envs(workspace.environment.iter()).env("PWD", &workspace.cwd).env("TMPDIR", scratch);
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
-        let (child, tree) = match sandbox {
-            Some(sandbox) => Tree::spawn_by(&mut command, &[scratch], |command| sandbox.spawn(command))?,
-            None => Tree::spawn(&mut command, &[scratch])?,
-        };
+        let guarded: Vec<_> = workspace.bounds.confinement.guarded().cloned().collect();
+        let (child, tree) = Tree::spawn(&mut command, &[scratch], &guarded)?;
         Ok((child, tree, pipe::Receiver::from_owned_fd(reader.into())?))
     }
 }

@@ -2,70 +2,33 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
 use super::scratch::Scratch;
 use crate::Environment;
-use crate::base::error::Logged;
-use crate::base::lock;
 use crate::base::text::fingerprint;
+use crate::base::{lock, off_runtime};
 use crate::engine::host_tools::CallFailure;
 use crate::engine::{Setup, TurnIo};
 use crate::event::{Access, ApprovalRequested, Change, ToolStarted};
-use crate::process::Sandbox;
 use crate::tool::Image;
-use crate::workspace::resolve;
-
-/// Git and the agents run what these hold, so a write to one amounts to a command.
-const GUARDED_NAMES: [&str; 5] = [".git", ".claude", ".codex", ".kinet", ".mcp.json"];
+use crate::workspace::Bounds;
 
 pub(super) struct Workspace {
     pub cwd: PathBuf,
-    pub access: Access,
+    pub bounds: Arc<Bounds>,
     pub seen: Seen,
     /// For commands. It holds no provider's key.
     pub environment: Environment,
     pub scratch: Scratch,
-    roots: Vec<PathBuf>,
-    sandbox: OnceLock<Option<Sandbox>>,
 }
 
 impl Workspace {
     pub(super) fn new(setup: &Setup, environment: Environment) -> Self {
-        let roots = setup
-            .workspace
-            .iter()
-            .filter_map(|root| resolve(root).or_log("resolve a folder of the workspace"))
-            .collect();
         let (cwd, scratch) = (setup.cwd.clone(), Scratch::new(&environment));
-        Self { cwd, access: setup.access, seen: Seen::default(), environment, scratch, roots, sandbox: OnceLock::new() }
-    }
-
-    /// What holds a command to the access level, if the system has it.
-    pub(super) fn sandbox(&self, scratch: &Path) -> Option<&Sandbox> {
-        let build = || match self.access {
-            Access::ReadOnly => Sandbox::new(&[]),
-            _ => Sandbox::new(&self.roots.iter().map(PathBuf::as_path).chain([scratch]).collect::<Vec<_>>()),
-        };
-        self.sandbox.get_or_init(build).as_ref()
-    }
-
-    /// Why a write to `named`, which leads to `resolved`, needs approval. `None` if it does not.
-    pub(super) fn objection_to_writing(&self, named: &Path, resolved: &Path) -> Option<String> {
-        if self.access == Access::ReadOnly || self.inside(resolved).is_none() {
-            return Some(format!("{} is outside the workspace", resolved.display()));
-        }
-        let mut names = [named, resolved].into_iter().filter_map(|path| self.inside(path)).flatten();
-        // Some file systems ignore case.
-        let guarded = names.find(|name| GUARDED_NAMES.iter().any(|guarded| name.eq_ignore_ascii_case(guarded)))?;
-        Some(format!("{} holds settings that can run commands", guarded.display()))
-    }
-
-    /// The part of `path` below the nearest root that holds it.
-    fn inside<'a>(&self, path: &'a Path) -> Option<&'a Path> {
-        self.roots.iter().filter_map(|root| path.strip_prefix(root).ok()).min_by_key(|rest| rest.as_os_str().len())
+        Self { cwd, bounds: setup.bounds.clone(), seen: Seen::default(), environment, scratch }
     }
 }
 
@@ -78,9 +41,9 @@ impl Seen {
         lock(&self.0).insert(resolved, fingerprint(bytes));
     }
 
-    /// Whether the model knows the file with other contents than `bytes`.
-    pub(super) fn is_outdated(&self, resolved: &Path, bytes: &[u8]) -> bool {
-        lock(&self.0).get(resolved).is_some_and(|print| *print != fingerprint(bytes))
+    /// Whether the model knows the file with these `bytes`. `None` if it has not seen it at all.
+    pub(super) fn is_current(&self, resolved: &Path, bytes: &[u8]) -> Option<bool> {
+        lock(&self.0).get(resolved).map(|print| *print == fingerprint(bytes))
     }
 }
 
@@ -115,9 +78,18 @@ pub(super) struct Context<'a> {
 }
 
 impl Context<'_> {
+    /// Gets permission to read `path`, if that is hidden. Says whether it is.
+    pub(super) async fn approve_reading(&self, path: &Path) -> Result<bool, CallFailure> {
+        let (bounds, path) = (self.workspace.bounds.clone(), path.to_owned());
+        match off_runtime(move || bounds.objection_to_reading(&path)).await {
+            Some(objection) => self.approve(&objection, &[]).await.map(|()| true),
+            None => Ok(false),
+        }
+    }
+
     /// Gets permission for something that the `workspace` level does not allow unasked.
     pub(super) async fn approve(&self, reason: &str, changes: &[Change]) -> Result<(), CallFailure> {
-        let access = self.workspace.access;
+        let access = self.workspace.bounds.access;
         if access == Access::Full {
             return Ok(());
         }

@@ -1,55 +1,17 @@
-//! Checking the engines: `kinet doctor` and `kinet verify`.
+//! `kinet verify`
 
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::Result;
+use kinet::Runner;
 use kinet::blocks::PieceStatus;
-use kinet::verify::{EngineCheck, EngineOutcome, PieceCheck, Report, Verdict, Verifier};
-use kinet::{EngineStatus, Runner};
+use kinet::verify::{AccessCheck, EngineCheck, EngineOutcome, Finding, PieceCheck, Report, Verdict, Verifier};
 
 use super::output::{BAD, BOLD, DIM, GOOD, PLAIN, WARN, paint, print_json, print_table, printable, show};
 use super::signals::Signals;
 use super::status::Status;
-
-#[derive(clap::Args)]
-pub struct Doctor {
-    /// Print the engines as JSON
-    #[arg(long)]
-    json: bool,
-}
-
-pub async fn doctor(arguments: Doctor) -> Result<Status> {
-    let engines = Runner::new()?.engines().await;
-    let any_usable = engines.iter().any(|engine| engine.usable);
-    if arguments.json {
-        print_json(&serde_json::json!({ "engines": engines }))?;
-    } else {
-        print_engines(&engines)?;
-        if !any_usable {
-            anstream::eprintln!("\n{}", paint(DIM, "No engine is usable yet. `kinet demo` needs none."));
-        }
-    }
-    Ok(Status::of_check(any_usable))
-}
-
-pub fn print_engines(engines: &[EngineStatus]) -> io::Result<()> {
-    let row = |engine: &EngineStatus| {
-        let found = &engine.readiness;
-        let (mark, details) = match &engine.error {
-            Some(error) => (paint(BAD, "✗"), format!("not usable: {}", error.message)),
-            None => {
-                let path = found.path.as_ref().map(|path| path.display().to_string());
-                let auth = found.auth.as_ref().map(|auth| format!("auth: {auth}"));
-                let parts = [Some("usable".to_owned()), found.version.clone(), auth, path];
-                (paint(GOOD, "✓"), parts.into_iter().flatten().collect::<Vec<_>>().join(" · "))
-            }
-        };
-        vec![format!("{mark} {}", paint(BOLD, &engine.name)), printable(&details)]
-    };
-    print_table(engines.iter().map(row))
-}
 
 #[derive(clap::Args)]
 pub struct Verify {
@@ -62,6 +24,9 @@ pub struct Verify {
     /// Check what a trusted session gets. Hooks and MCP servers still stay off
     #[arg(long)]
     trust: bool,
+    /// Try the access table instead, with made-up secrets in a scratch home
+    #[arg(long, conflicts_with_all = ["cwd", "trust"])]
+    access: bool,
     /// Print the report as JSON
     #[arg(long)]
     json: bool,
@@ -69,7 +34,7 @@ pub struct Verify {
 
 pub async fn verify(arguments: Verify) -> Result<Status> {
     let signals = Signals::watch()?;
-    let verifier = Verifier::new(&Runner::new()?).trust(arguments.trust);
+    let verifier = Verifier::new(&Runner::new()?).trust(arguments.trust).access(arguments.access);
     let verifier = arguments.engine.iter().fold(verifier, Verifier::engine);
     let report = tokio::select! {
         report = arguments.cwd.iter().fold(verifier, Verifier::cwd).run() => report?,
@@ -78,7 +43,7 @@ pub async fn verify(arguments: Verify) -> Result<Status> {
     if arguments.json {
         print_json(&report)?;
     } else {
-        print_pieces(&report)?;
+        if arguments.access { print_attempts(&report) } else { print_pieces(&report) }?;
         print_table(report.engines.iter().map(summary))?;
         let notices = report.engines.iter().flat_map(|engine| &engine.notices).map(|notice| &notice.message);
         notices.collect::<BTreeSet<_>>().iter().for_each(|text| show(&(paint(DIM, text) + "\n")));
@@ -120,12 +85,45 @@ fn cell(piece: &PieceCheck) -> String {
     paint(style, &words.into_iter().filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" "))
 }
 
+fn print_attempts(report: &Report) -> io::Result<()> {
+    let engines: Vec<_> = report.engines.iter().filter(|engine| engine.error.is_none()).collect();
+    let Some(first) = engines.first() else { return Ok(()) };
+    let titles = engines.iter().map(|engine| paint(BOLD, &engine.title));
+    let mut rows: Vec<Vec<_>> = vec![[String::new()].into_iter().chain(titles).collect()];
+    let mut seen = BTreeSet::new();
+    for attempt in first.access.iter().map(|check| check.attempt).filter(|attempt| seen.insert(*attempt)) {
+        let cell = |engine: &&EngineCheck| {
+            let checks = engine.access.iter().filter(|check| check.attempt == attempt);
+            checks.map(finding).collect::<Vec<_>>().join(" ")
+        };
+        rows.push([attempt.to_owned()].into_iter().chain(engines.iter().map(cell)).collect());
+    }
+    print_table(rows)?;
+    let key = "Whether it worked unasked: read-only, workspace, workspace with --network, full. Capitals are wrong.";
+    writeln!(anstream::stdout(), "\n{}\n", paint(DIM, key))
+}
+
+fn finding(check: &AccessCheck) -> String {
+    match check.finding {
+        Finding::Allowed => paint(GOOD, "yes"),
+        Finding::Stopped => paint(DIM, "no "),
+        Finding::Asks => paint(WARN, "ask"),
+        Finding::Refused => paint(BAD, "NO "),
+        _ => paint(BAD, "YES"),
+    }
+}
+
 fn summary(engine: &EngineCheck) -> Vec<String> {
     let total = engine.pieces.len();
     let wrong = engine.pieces.iter().filter(|piece| piece.verdict != Verdict::Ok).count();
+    let (tried, held) = (engine.access.len(), engine.access.iter().filter(|check| check.finding.held()).count());
     let (mark, text) = match (&engine.error, engine.outcome) {
         (Some(error), EngineOutcome::NotInstalled) => (paint(DIM, "–"), format!("not installed: {error}")),
         (Some(error), _) => (paint(BAD, "✗"), error.to_string()),
+        (None, _) if tried > 0 => {
+            let mark = if held == tried { paint(GOOD, "✓") } else { paint(BAD, "✗") };
+            (mark, format!("the table held for {held} of {tried} attempts"))
+        }
         (None, _) if total == 0 => (paint(GOOD, "✓"), "there is no guidance here to check".to_owned()),
         (None, _) if wrong == 0 => (paint(GOOD, "✓"), format!("{total} of {total} pieces as they should be")),
         (None, _) => (paint(BAD, "✗"), format!("{wrong} of {total} pieces did not arrive as they should")),
