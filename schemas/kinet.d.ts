@@ -108,7 +108,7 @@ export type ToolKind = "read" | "edit" | "search" | "execute" | "fetch" | "agent
 /**
  * How a tool call ended.
  */
-export type ToolStatus = "ok" | "failed" | "denied" | "cancelled" | "unknown";
+export type ToolStatus = "ok" | "failed" | "denied" | "held" | "cancelled" | "unknown";
 /**
  * What a [`Change`] does to its file.
  */

@@ -54,7 +54,7 @@ pub use base::environment::Environment;
 pub use base::error::{Error, ErrorKind};
 pub use event::{Access, AgentEvent, Event};
 pub use guidance::discover::{Definition, Doc, Plugin};
-pub use guidance::{ContextReport, GuidanceFile};
+pub use guidance::{AppliedRule, ContextReport, GuidanceFile};
 pub use index::{IndexReport, IndexStatus};
 #[cfg(fuzzing)]
 pub use properties::fuzz_target;

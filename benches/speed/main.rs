@@ -10,9 +10,10 @@ use anyhow::{Context, Result, bail};
 
 type Bench = fn(usize) -> Result<()>;
 
-const BENCHES: [(&str, Bench); 9] = [
+const BENCHES: [(&str, Bench); 10] = [
     ("turn", |_| turns::one_turn()),
     ("warm", |_| turns::warm_turns()),
+    ("calls", |_| turns::tool_calls()),
     ("sandbox", |_| turns::sandboxed_command()),
     ("flood", streaming::flood),
     ("latency", |_| streaming::latency()),

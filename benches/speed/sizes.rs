@@ -34,8 +34,18 @@ pub fn context(scale: usize) -> Result<()> {
     let many = format!("{} files", 100_000 * scale);
     let [small, large] = [1_000, 100_000 * scale].map(|files| repository(files, |_| ("rs", String::new())));
     let (small, large) = (small?, large?);
-    let report = |name, rig| repeated(name, command(rig, KINET, &["context", "--json"]), "KINET.md");
-    compare("kinet context, whole process", 51, &mut [report("1000 files", &small), report(&many, &large)]).map(drop)
+    for number in 0..1_000 {
+        large.write(format!("packages/p{}/m{number}/AGENTS.md", number / 50), "Keep weights in grams.")?;
+    }
+    let (many, turn) =
+        (format!("{many}, 1000 rules"), ["run", "--json", "-e", "direct", "-m", "openai/scripted", "Hello"]);
+    for (title, arguments, rounds) in
+        [("A first turn on Direct", &turn[..], 51), ("kinet context", &["context", "--json"], 11)]
+    {
+        let contender = |name, rig| repeated(name, command(rig, KINET, arguments), "KINET.md");
+        compare(title, rounds, &mut [contender("1000 files", &small), contender(&many, &large)])?;
+    }
+    Ok(())
 }
 
 /// About 120 lines, in one of four languages.

@@ -74,7 +74,7 @@ pub fn warm_turns() -> Result<()> {
     for cli in [Cli::Claude, Cli::Codex] {
         let rig = real_rig(cli)?;
         let mut kinet = Talker::start(&mut command(&rig, KINET, &["chat", "--json", "-e", cli.name()]))?;
-        let bare = if cli == Cli::Claude { bare_claude(&rig)? } else { bare_codex(&rig)? };
+        let bare = if cli == Cli::Claude { bare_claude(&rig, &[])? } else { bare_codex(&rig, "workspace-write")? };
         let without_tools = ["chat", "--json", "-e", cli.name(), "--no-discovery", "--rules", RULES];
         let mut lean = Talker::start(&mut command(&rig, KINET, &without_tools))?;
         let mut contenders = [
@@ -97,6 +97,31 @@ pub fn warm_turns() -> Result<()> {
     compare("A later turn on claude, warm and relaunched", 21, &mut contenders).map(drop)
 }
 
+/// With no sandbox on either side, and in folders that have no rules.
+pub fn tool_calls() -> Result<()> {
+    const CALLS: usize = 10;
+    const ROUNDS: usize = 15;
+    let turn =
+        |script: Scenario, _| (0..CALLS).fold(script, |it, _| it.shell("cat src/main.rs")).text("Done.").end_turn();
+    for cli in [Cli::Claude, Cli::Codex] {
+        let [own, other] = [(); 2].map(|()| -> Result<Rig> {
+            let rig = block_on(Rig::new(Target::Real(cli, installed(cli)), (0..=ROUNDS).fold(Scenario::new(), turn)))?;
+            Ok(rig.write("src/main.rs", "fn main() {}\n").map(|_| rig)?)
+        });
+        let (own, other) = (own?, other?);
+        let mut kinet =
+            Talker::start(&mut command(&own, KINET, &["chat", "--json", "-e", cli.name(), "--access", "full"]))?;
+        let bare = match cli {
+            Cli::Claude => bare_claude(&other, &["--allowedTools", "Bash"])?,
+            _ => bare_codex(&other, "danger-full-access")?,
+        };
+        let title = format!("A warm turn of {CALLS} commands on {}", cli.name());
+        let medians = compare(&title, ROUNDS, &mut [bare, ("kinet", Box::new(|| kinet.turn(PROMPT)))])?;
+        println!("  for each call: {:+.2} ms", (medians[1] - medians[0]) / CALLS as f64);
+    }
+    Ok(())
+}
+
 /// From `tool_started` to `tool_completed`.
 pub fn sandboxed_command() -> Result<()> {
     let mut contenders = Vec::<Contender<'_>>::new();
@@ -117,21 +142,21 @@ pub fn sandboxed_command() -> Result<()> {
     compare("`true` on Direct", 101, &mut contenders).map(drop)
 }
 
-fn bare_claude(rig: &Rig) -> Result<Contender<'static>> {
-    let flags = [&CLAUDE_FLAGS[..], &["--input-format", "stream-json"]].concat();
+fn bare_claude(rig: &Rig, more: &[&str]) -> Result<Contender<'static>> {
+    let flags = [&CLAUDE_FLAGS[..], &["--input-format", "stream-json"], more].concat();
     let mut claude = Talker::start(&mut command(rig, installed(Cli::Claude), &flags))?;
     let prompt = json!({ "type": "user", "message": { "role": "user", "content": PROMPT } });
     Ok(("the bare CLI", Box::new(move || timed(|| claude.ask(&prompt, r#""type":"result""#).map(drop)))))
 }
 
-fn bare_codex(rig: &Rig) -> Result<Contender<'static>> {
+fn bare_codex(rig: &Rig, sandbox: &str) -> Result<Contender<'static>> {
     let mut codex = Talker::start(&mut command(rig, installed(Cli::Codex), &["app-server"]))?;
     let request = |method: &str, params: Value| json!({ "id": method, "method": method, "params": params });
     codex.ask(
         &request("initialize", json!({ "clientInfo": { "name": "bench", "version": "0" } })),
         r#""id":"initialize""#,
     )?;
-    let start = request("thread/start", json!({ "sandbox": "workspace-write", "approvalPolicy": "on-request" }));
+    let start = request("thread/start", json!({ "sandbox": sandbox, "approvalPolicy": "on-request" }));
     let started: Value = serde_json::from_str(&codex.ask(&start, r#""id":"thread/start""#)?)?;
     let thread = started["result"]["thread"]["id"].as_str().context("no thread")?;
     let turn = request("turn/start", json!({ "threadId": thread, "input": [{ "type": "text", "text": PROMPT }] }));

@@ -11,9 +11,10 @@ pub struct Globs(Vec<Arc<Patterns>>);
 
 #[derive(Debug, derive_more::PartialEq, derive_more::Eq)]
 struct Patterns {
-    /// The folders that they may start from.
+    /// The folders that they may start from. They cover only what lies in the last.
     bases: Vec<PathBuf>,
-    globs: Vec<Glob>,
+    /// Each with the pattern as it was written.
+    globs: Vec<(Glob, String)>,
     /// Compiling is slow, and most turns never ask for a match.
     #[eq(skip)]
     compiled: OnceLock<GlobSet>,
@@ -22,15 +23,31 @@ struct Patterns {
 impl Globs {
     /// Adds patterns that start from any of `bases`. One that is not valid matches nothing and spares the others.
     pub(crate) fn add(&mut self, bases: Vec<PathBuf>, patterns: &[String]) {
-        let globs = patterns.iter().filter_map(|pattern| parse_glob(pattern).ok()).flatten().collect();
+        let parsed = |pattern: &String| Some(parse_glob(pattern).ok()?.map(|glob| (glob, pattern.clone())));
+        let globs = patterns.iter().filter_map(parsed).flatten().collect();
         self.0.push(Arc::new(Patterns { bases, globs, compiled: OnceLock::new() }));
+    }
+
+    /// Adds those of another rule with the same text.
+    pub(crate) fn join(&mut self, other: Self) {
+        self.0.extend(other.0);
     }
 
     /// Whether they cover a file. The path is absolute, has no `..`, and need not exist.
     pub fn cover(&self, path: &Path) -> bool {
-        self.0.iter().map(Arc::as_ref).any(|Patterns { bases, globs, compiled }| {
-            let compiled = || compiled.get_or_init(|| GlobSet::new(globs).unwrap_or_default());
-            bases.iter().filter_map(|base| path.strip_prefix(base).ok()).any(|path| compiled().is_match(path))
+        self.matching(path).next().is_some()
+    }
+
+    /// The patterns that cover it, as they were written, each with the folder that it starts from.
+    pub(crate) fn matching(&self, path: &Path) -> impl Iterator<Item = (&Path, &str)> {
+        let in_reach = self.0.iter().filter(|patterns| patterns.bases.last().is_some_and(|own| path.starts_with(own)));
+        in_reach.map(Arc::as_ref).flat_map(move |Patterns { bases, globs, compiled }| {
+            let compiled =
+                compiled.get_or_init(|| GlobSet::new(globs.iter().map(|(glob, _)| glob)).unwrap_or_default());
+            bases.iter().rev().flat_map(move |base| {
+                let found = path.strip_prefix(base).map(|inside| compiled.matches(inside)).unwrap_or_default();
+                found.into_iter().map(|index| (base.as_path(), globs[index].1.as_str()))
+            })
         })
     }
 }
@@ -68,16 +85,15 @@ mod tests {
             ("**/*.{ts, tsx}", "a.tsx", true),
             ("v[0-9].sql", "db/v1.sql", true),
             ("[", "[", false),
+            ("**", "", true),
             // A nested rule's patterns start from its own folder or from the root.
-            ("lib/*.rs", "part/lib/a.rs", true),
-            ("part/lib/*.rs", "part/lib/a.rs", true),
-            ("lib/*.rs", "other/lib/a.rs", false),
+            ("part/lib/*.rs", "lib/a.rs", true),
         ];
         for (pattern, path, matches) in cases {
             let mut globs = Globs::default();
             globs.add(vec!["/repo".into(), "/repo/part".into()], &[pattern.to_owned()]);
-            assert_eq!(globs.cover(&Path::new("/repo").join(path)), matches, "{pattern} {path}");
-            assert!(!globs.cover(&Path::new("/elsewhere").join(path)));
+            assert_eq!(globs.cover(&Path::new("/repo/part").join(path)), matches, "{pattern} {path}");
+            assert!(!globs.cover(&Path::new("/repo/other").join(path)));
         }
     }
 }

@@ -118,12 +118,16 @@ pub struct Receipt(pub(crate) u32);
 pub enum Happened {
     /// The conversation holds the text, and the prompt that came with it.
     Accepted(Receipt),
+    /// The text is on its way, and the model has yet to read it. It is not offered again, and edits still wait for it.
+    Queued(Receipt),
     /// The conversation does not hold it after all.
     Rejected(Receipt),
     /// The main agent's history was cut down.
     Compacted(Survivors),
     /// The conversation is gone, and starts again from nothing.
     Lost,
+    /// A sub-agent begins with the main agent's history. Otherwise it has only the standing text.
+    Inherited,
 }
 
 /// The messages that a compaction kept word for word.

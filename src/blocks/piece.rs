@@ -20,6 +20,8 @@ pub struct Piece {
     pub place: Option<Place>,
     /// The file that it came from.
     pub path: Option<PathBuf>,
+    /// Whether the engine has to be kept from loading it too, as it would do only after some reads and no edits.
+    pub(crate) is_taken_over: bool,
 }
 
 /// What became of a [`Piece`].
@@ -139,7 +141,7 @@ impl Piece {
             description: None,
         };
         let text = format!("# {heading}\n\n{body}");
-        Self { report, text, when: When::Always, place: Some(Place::Standing), path: None }
+        Self { report, text, when: When::Always, place: Some(Place::Standing), path: None, is_taken_over: false }
     }
 
     /// The same piece, to be given at another time.

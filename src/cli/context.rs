@@ -1,7 +1,7 @@
 //! `kinet context`
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use kinet::blocks::{PieceReport, PieceStatus};
@@ -28,6 +28,12 @@ pub struct Arguments {
     /// Print the text that would be sent; with --json, add it as `text`
     #[arg(long)]
     print: bool,
+    /// Say only which rules apply to this file, and why
+    #[arg(long = "for", value_name = "PATH", conflicts_with_all = ["print", "check"])]
+    file: Option<PathBuf>,
+    /// Exit with 1 if a rule can never apply, a pattern matches no file, an import is broken or a rule is cut
+    #[arg(long, conflicts_with = "print")]
+    check: bool,
     #[command(flatten, next_help_heading = "Guidance")]
     guidance: GuidanceOptions,
 }
@@ -37,6 +43,12 @@ pub fn main(arguments: Arguments) -> Result<Status> {
     (spec.engine, spec.cwd) = (arguments.engine, arguments.cwd);
     arguments.guidance.add_to(&mut spec)?;
     let report = session(&Runner::new()?, spec).context_report()?;
+    if let Some(file) = &arguments.file {
+        print_rules_for(&report, file, arguments.json)?;
+        return Ok(Status::Completed);
+    } else if arguments.check {
+        return check(&report, arguments.json);
+    }
     match (arguments.json, arguments.print) {
         (true, true) => print_json(&WithText { text: &report.text, report: &report })?,
         (true, false) => print_json(&report)?,
@@ -47,6 +59,25 @@ pub fn main(arguments: Arguments) -> Result<Status> {
         (false, false) => print_report(&report)?,
     }
     Ok(Status::Completed)
+}
+
+fn print_rules_for(report: &ContextReport, file: &Path, as_json: bool) -> io::Result<()> {
+    let rules = report.rules_for(file);
+    match rules.is_empty() {
+        _ if as_json => print_json(&serde_json::json!({ "rules": rules })),
+        true => say(&printable(&format!("No rule applies to {}.", file.display()))),
+        false => print_table(rules.iter().map(|rule| [printable(&rule.source), paint(DIM, &rule.reason)])),
+    }
+}
+
+fn check(report: &ContextReport, as_json: bool) -> Result<Status> {
+    let problems = report.problems();
+    match problems.is_empty() {
+        _ if as_json => print_json(&serde_json::json!({ "problems": problems }))?,
+        true => say(&format!("{} Nothing is wrong with the rules.", paint(GOOD, "✓")))?,
+        false => problems.iter().try_for_each(|problem| say(&warning(problem)))?,
+    }
+    Ok(Status::of_check(problems.is_empty()))
 }
 
 #[derive(serde::Serialize)]

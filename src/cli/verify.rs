@@ -24,8 +24,11 @@ pub struct Verify {
     /// Check what a trusted session gets. Hooks and MCP servers still stay off
     #[arg(long)]
     trust: bool,
+    /// Stop after the first turn, which is quicker
+    #[arg(long)]
+    first_turn: bool,
     /// Try the access table instead, with made-up secrets in a scratch home
-    #[arg(long, conflicts_with_all = ["cwd", "trust"])]
+    #[arg(long, conflicts_with_all = ["cwd", "trust", "first_turn"])]
     access: bool,
     /// Print the report as JSON
     #[arg(long)]
@@ -34,7 +37,10 @@ pub struct Verify {
 
 pub async fn verify(arguments: Verify) -> Result<Status> {
     let signals = Signals::watch()?;
-    let verifier = Verifier::new(&Runner::new()?).trust(arguments.trust).access(arguments.access);
+    let verifier = Verifier::new(&Runner::new()?)
+        .trust(arguments.trust)
+        .access(arguments.access)
+        .first_turn_only(arguments.first_turn);
     let verifier = arguments.engine.iter().fold(verifier, Verifier::engine);
     let report = tokio::select! {
         report = arguments.cwd.iter().fold(verifier, Verifier::cwd).run() => report?,
@@ -53,7 +59,7 @@ pub async fn verify(arguments: Verify) -> Result<Status> {
 
 fn print_pieces(report: &Report) -> io::Result<()> {
     let engines: Vec<_> = report.engines.iter().filter(|engine| engine.error.is_none()).collect();
-    let mut seen = BTreeSet::new();
+    let (mut seen, mut steps) = (BTreeSet::new(), BTreeSet::new());
     let sources = engines.iter().flat_map(|engine| &engine.pieces).map(|piece| &piece.source);
     let titles = engines.iter().map(|engine| paint(BOLD, &engine.title));
     let mut rows: Vec<Vec<_>> = vec![[String::new()].into_iter().chain(titles).collect()];
@@ -61,6 +67,18 @@ fn print_pieces(report: &Report) -> io::Result<()> {
         let cells = engines.iter().map(|engine| engine.pieces.iter().find(|piece| piece.source == *source));
         let cells = cells.map(|piece| piece.map_or_else(|| paint(DIM, "–"), cell));
         rows.push([printable(source).replace('\n', "␊")].into_iter().chain(cells).collect());
+    }
+    for step in
+        engines.iter().flat_map(|engine| &engine.steps).map(|check| check.step).filter(|step| steps.insert(*step))
+    {
+        let cells =
+            engines.iter().map(|engine| match engine.steps.iter().find(|it| it.step == step).map(|it| it.verdict) {
+                None => paint(DIM, "–"),
+                Some(Verdict::Ok) => paint(GOOD, "1×"),
+                Some(Verdict::Doubled) => paint(BAD, "DOUBLED"),
+                Some(_) => paint(BAD, "MISSING"),
+            });
+        rows.push([paint(DIM, &format!("after {step}"))].into_iter().chain(cells).collect());
     }
     if rows.len() > 1 {
         print_table(rows)?;
@@ -123,6 +141,9 @@ fn summary(engine: &EngineCheck) -> Vec<String> {
         (None, _) if tried > 0 => {
             let mark = if held == tried { paint(GOOD, "✓") } else { paint(BAD, "✗") };
             (mark, format!("the table held for {held} of {tried} attempts"))
+        }
+        (None, EngineOutcome::Failed) if wrong == 0 => {
+            (paint(BAD, "✗"), "a rule was lost or doubled in the course of a session".to_owned())
         }
         (None, _) if total == 0 => (paint(GOOD, "✓"), "there is no guidance here to check".to_owned()),
         (None, _) if wrong == 0 => (paint(GOOD, "✓"), format!("{total} of {total} pieces as they should be")),

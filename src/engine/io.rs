@@ -10,7 +10,7 @@ use tokio::sync::{Mutex, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use crate::blocks::{Blocks, Happened};
-use crate::event::{AgentEvent, Answer, ApprovalRequested, Decision, Raw};
+use crate::event::{AgentEvent, Answer, ApprovalRequested, Decision, Raw, ToolStarted};
 
 /// How far an engine may run ahead of the session.
 const BACKLOG: usize = 256;
@@ -50,8 +50,9 @@ pub(crate) enum Report {
     Event { agent: Option<String>, event: AgentEvent },
     Deltas { id: String, texts: Vec<String>, taken: oneshot::Sender<()> },
     Ask { agent: Option<String>, request: ApprovalRequested, reply: oneshot::Sender<Answer> },
-    LatePieces(oneshot::Sender<Blocks>),
-    Happened { what: Happened, saved: oneshot::Sender<()> },
+    Holds { agent: Option<String>, call: Box<ToolStarted>, reply: oneshot::Sender<bool> },
+    LatePieces { agent: Option<String>, reply: oneshot::Sender<Blocks> },
+    Happened { agent: Option<String>, what: Happened, saved: oneshot::Sender<()> },
     State { state: Value, saved: oneshot::Sender<()> },
 }
 
@@ -70,6 +71,10 @@ impl Steer {
 }
 
 impl TurnIo {
+    /// What to tell the model of an edit that is [held](Self::holds).
+    pub const HELD: &str = "This edit was not made. Rules apply to its files, and you have them now. Make the edit \
+                            again, changed if they call for that.";
+
     pub(crate) fn new(raw: bool) -> (Self, SessionIo) {
         let (report_sender, reports) = mpsc::channel(BACKLOG);
         let (steers, steer_receiver) = mpsc::unbounded_channel();
@@ -89,6 +94,11 @@ impl TurnIo {
     /// The same line, with everything marked as coming from the sub-agent that the tool call `tool_id` started.
     pub fn sub_agent(&self, tool_id: impl Into<String>) -> Self {
         Self { agent: Some(tool_id.into()), ..self.clone() }
+    }
+
+    /// This line for the main agent, and [`sub_agent`](Self::sub_agent) for another.
+    pub(crate) fn of(&self, agent: Option<String>) -> Self {
+        Self { agent, ..self.clone() }
     }
 
     /// Reports an event, and waits if the reader is behind. The events that frame a turn, and those of approvals, are
@@ -132,7 +142,7 @@ impl TurnIo {
     /// completes counts as accepted, and a [`Compacted`](crate::event::Compacted) event as leaving no survivors.
     pub async fn note(&self, what: Happened) {
         let (saved, stored) = oneshot::channel();
-        self.send(Report::Happened { what, saved }).await;
+        self.send(Report::Happened { agent: self.agent.clone(), what, saved }).await;
         let _ = stored.await;
     }
 
@@ -144,11 +154,19 @@ impl TurnIo {
         PendingAnswer(answer)
     }
 
+    /// Whether a call is an edit that must not run, since the model has yet to read a rule for its files. Complete it as
+    /// [`Held`](crate::event::ToolStatus::Held), and give the model the [late pieces](Self::late_pieces).
+    pub async fn holds(&self, call: &ToolStarted) -> bool {
+        let (reply, holds) = oneshot::channel();
+        self.send(Report::Holds { agent: self.agent.clone(), call: Box::new(call.clone()), reply }).await;
+        holds.await.unwrap_or(false)
+    }
+
     /// The pieces that have come up in this turn, or that a compaction has taken, for an engine that can add a message
     /// between two model requests. What is not [accepted](Self::note) heads the next turn.
     pub async fn late_pieces(&self) -> Blocks {
         let (reply, pieces) = oneshot::channel();
-        self.send(Report::LatePieces(reply)).await;
+        self.send(Report::LatePieces { agent: self.agent.clone(), reply }).await;
         pieces.await.unwrap_or_default()
     }
 

@@ -30,6 +30,8 @@ pub struct Setup {
     pub trust: Trust,
     /// Whether the engine may load the project's instruction files by itself.
     pub project_files: bool,
+    /// Whether kinet sends the rules of the folders below the working directory, so that the engine must not.
+    pub(crate) gets_folders_rules: bool,
     /// The host's tools.
     pub tools: Vec<Arc<dyn Tool>>,
     /// MCP servers to connect to, by name.

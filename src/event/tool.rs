@@ -121,6 +121,8 @@ pub enum ToolStatus {
     Failed,
     /// It was not allowed to run.
     Denied,
+    /// It is an edit that did not run, since the model has to read the rules for its files first.
+    Held,
     /// The turn ended first.
     Cancelled,
     /// A status from a later version.

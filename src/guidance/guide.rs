@@ -4,15 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use super::discover::{self, ContextSettings, Extensions, NativeLoading, ProjectMap};
+use super::discover::{self, ContextSettings, Discovery, Extensions, NativeLoading, ProjectMap, below};
 use super::ledger::{Ledger, Terms};
+use super::touched;
 use crate::base::lock;
 use crate::base::text::fingerprint;
 use crate::blocks::{Block, Blocks, Piece, Place, When, paragraphs};
 use crate::event::{Access, Notice};
 use crate::index::{Index, Site, Storage};
 use crate::request::{Prompt, SessionSpec};
-use crate::workspace::{Project, Trust, TrustStore, scripts_of};
+use crate::workspace::{Project, Trust, TrustStore, resolve, scripts_of};
 use crate::{Environment, Error, memory};
 
 /// Where the user's own files are.
@@ -43,12 +44,17 @@ pub(crate) struct Guide {
     callers_pieces: Mutex<Vec<Piece>>,
 }
 
-/// The pieces as they stand at the start of a turn.
+/// The pieces as they stand at the start of a turn, and those of each folder that has come up since.
 #[derive(Debug, Default)]
 pub(crate) struct Briefing {
     pub pieces: Vec<Piece>,
     pub trust: Trust,
     pub notices: Vec<Notice>,
+    /// The paths that the prompt names.
+    pub named: Vec<PathBuf>,
+    /// The folders that have brought rules, from the root.
+    pub folders: BTreeSet<PathBuf>,
+    looked_in: BTreeSet<PathBuf>,
 }
 
 impl Guide {
@@ -75,29 +81,64 @@ impl Guide {
         self.settings.max_memory_chars()
     }
 
-    /// Reads the pieces for a turn. Memory is asked about the `held` sources even if the prompt is not about them.
-    pub(crate) fn brief(&self, to: &Recipient, prompt: &Prompt, held: &BTreeSet<String>) -> Result<Briefing, Error> {
+    /// Reads the pieces for a turn. Those that the `ledger` knows of are read even if the prompt is not about them.
+    pub(crate) fn brief(&self, to: &Recipient, prompt: &Prompt, ledger: &Ledger) -> Result<Briefing, Error> {
         self.project.check_present()?;
         let (trust, left_off) = self.trust(&to.loads);
         let discover::Guidance { mut blocks, mut notices } = self.discover(&to.loads, trust);
         notices.extend(left_off);
         blocks.extend(self.map.pieces.iter().chain(&*lock(&self.callers_pieces)).cloned());
+        if self.looks_everywhere() {
+            let skills = self.extensions().offer(&to.loads, trust == Trust::Withheld);
+            blocks.extend(skills.blocks.pieces);
+            notices.extend(skills.notices);
+        }
         if let Some((name, arguments)) = prompt.invocation()
             && (prompt.skill.is_some() || self.extensions().can_invoke(name))
         {
             blocks.push(self.extensions().invoke(name, arguments)?);
         }
         if self.discovers {
-            let recalled = memory::recollect(&self.memory, &prompt.text, held);
+            let recalled = memory::recollect(&self.memory, &prompt.text, &ledger.sources());
             blocks.extend(recalled.pieces);
             notices.extend(recalled.notices);
         }
-        Ok(Briefing { pieces: blocks.pieces, trust, notices })
+        let mut briefing = Briefing { pieces: blocks.pieces, trust, notices, ..Briefing::default() };
+        self.look_in(&mut briefing, &to.loads, ledger.folders.iter().map(|it| self.project.root.join(it)).collect());
+        briefing.named = self.touch(&mut briefing, &to.loads, touched::by_words(&prompt.text, &self.project));
+        Ok(briefing)
     }
 
-    /// What the first turn of a new conversation would get.
-    pub(crate) fn preview(&self, to: &Recipient) -> Result<(Blocks, Vec<Notice>), Error> {
-        let Briefing { pieces, notices, .. } = self.brief(to, &Prompt::default(), &BTreeSet::new())?;
+    /// Whether kinet finds the rules of other folders than those on the way to the working directory, and skills.
+    pub(crate) fn looks_everywhere(&self) -> bool {
+        self.discovers && self.settings.discovery() == Discovery::All
+    }
+
+    /// Adds the rules of the folders on the way to `paths`. Gives the paths, and where their links lead.
+    pub(crate) fn touch(&self, briefing: &mut Briefing, loads: &NativeLoading, paths: Vec<PathBuf>) -> Vec<PathBuf> {
+        let real: BTreeSet<_> = BTreeSet::from_iter(&paths).into_iter().filter_map(|path| resolve(path).ok()).collect();
+        let on_the_way =
+            real.iter().flat_map(|path| path.ancestors().take_while(|it| it.starts_with(&self.project.root)));
+        self.look_in(briefing, loads, on_the_way.map(PathBuf::from).collect());
+        Vec::from_iter(real.into_iter().chain(paths).collect::<BTreeSet<_>>())
+    }
+
+    fn look_in(&self, briefing: &mut Briefing, loads: &NativeLoading, folders: BTreeSet<PathBuf>) {
+        let request = self.request(loads, briefing.trust);
+        for folder in folders.into_iter().filter(|_| self.looks_everywhere()) {
+            if briefing.looked_in.insert(folder.clone())
+                && let Some(notices) = below::add(&request, &folder, &mut briefing.pieces)
+            {
+                briefing.notices.extend(notices);
+                briefing.folders.insert(self.project.label(&folder).into());
+            }
+        }
+    }
+
+    /// What the first turn of a new conversation would get, with the rules of these `folders` too.
+    pub(crate) fn preview(&self, to: &Recipient, folders: BTreeSet<PathBuf>) -> Result<(Blocks, Vec<Notice>), Error> {
+        let Briefing { pieces, notices, .. } =
+            self.brief(to, &Prompt::default(), &Ledger { folders, ..Ledger::default() })?;
         Ok((Ledger::default().plan(&pieces, Terms { memory_chars: self.memory_chars(), ..Terms::default() }), notices))
     }
 
@@ -171,18 +212,28 @@ impl Guide {
         if !self.discovers {
             return discover::Guidance::default();
         }
-        discover::assemble(&discover::Request {
+        discover::assemble(&self.request(loads, trust))
+    }
+
+    fn request<'a>(&'a self, loads: &'a NativeLoading, trust: Trust) -> discover::Request<'a> {
+        discover::Request {
             project: &self.project,
             settings: &self.settings,
             loads,
             trust_withheld: trust == Trust::Withheld,
             environment: &self.user.environment,
             kinet_home: &self.user.home,
-        })
+        }
     }
 }
 
 impl Briefing {
+    /// The same, with other pieces.
+    pub(crate) fn with(&self, pieces: Vec<Piece>) -> Self {
+        let (folders, looked_in) = (self.folders.clone(), self.looked_in.clone());
+        Self { pieces, trust: self.trust, folders, looked_in, ..Self::default() }
+    }
+
     /// The pieces that the engine loads by itself.
     pub(crate) fn native(&self) -> impl Iterator<Item = &Piece> {
         self.pieces.iter().filter(|piece| piece.when == When::Native)

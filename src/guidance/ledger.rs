@@ -9,7 +9,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::text::{fingerprint, head};
+use super::memory_budget::MemoryBudget;
+use crate::base::text::fingerprint;
 use crate::blocks::{Block, Blocks, Channel, Happened, Piece, Place, Receipt, Survivors, When};
 
 /// The fingerprint of each source's text.
@@ -24,6 +25,9 @@ pub(crate) struct Ledger {
     pub history: BTreeMap<String, Said>,
     /// The rules whose files have come up.
     pub due: BTreeSet<String>,
+    /// The folders off the way to the working directory whose rules have come up, from the root.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub folders: BTreeSet<PathBuf>,
     pub survivors: Survivors,
     /// The greatest receipt that was accepted.
     pub newest: Receipt,
@@ -63,6 +67,7 @@ pub(crate) struct Offer {
     last_turn: Option<LastTurn>,
     history: BTreeMap<String, Option<Said>>,
     is_accepted: bool,
+    is_unread: bool,
 }
 
 /// What a plan depends on, besides the pieces.
@@ -99,11 +104,21 @@ impl Ledger {
     }
 
     /// Notes that a prompt has named these files, or that a tool has touched them.
-    pub(crate) fn touch(&mut self, pieces: &[Piece], paths: impl FnOnce() -> Vec<PathBuf>) {
-        let paths = std::cell::LazyCell::new(paths);
-        let is_touched =
-            |piece: &&Piece| matches!(&piece.when, When::OnMatch(globs) if paths.iter().any(|path| globs.cover(path)));
-        self.due.extend(pieces.iter().filter(is_touched).map(|piece| piece.report.source.clone()));
+    pub(crate) fn touch(&mut self, pieces: &[Piece], paths: &[PathBuf]) {
+        self.due.extend(rules_for(pieces, paths).map(|piece| piece.report.source.clone()));
+    }
+
+    /// Whether a rule for these files is one that the model has yet to read.
+    pub(crate) fn lacks_rules_for(&self, pieces: &[Piece], paths: &[PathBuf]) -> bool {
+        rules_for(pieces, paths).any(|Piece { report, .. }| {
+            let offer = self.history.get(&report.source).and_then(|said| self.offers.get(&said.message));
+            self.copies(&report.source).certain.is_none() || offer.is_some_and(|offer| offer.is_unread)
+        })
+    }
+
+    /// That of a sub-agent which has the standing text and no history.
+    pub(crate) fn for_sub_agent(&self) -> Self {
+        Self { last_turn: self.last_turn.clone(), opening: self.opening.clone(), ..Self::default() }
     }
 
     /// Every source whose change or loss the conversation would have to hear of.
@@ -163,7 +178,11 @@ impl Ledger {
 
     pub(crate) fn note(&mut self, what: Happened) {
         match what {
-            Happened::Accepted(receipt) => self.settle(receipt, true),
+            Happened::Accepted(receipt) | Happened::Queued(receipt) => {
+                self.settle(receipt, true);
+                self.offers.entry(receipt).and_modify(|offer| offer.is_unread = what == Happened::Queued(receipt));
+            }
+            Happened::Inherited => {}
             Happened::Rejected(receipt) => self.settle(receipt, false),
             Happened::Compacted(mut survivors) => {
                 // What is still on its way comes after the compaction.
@@ -177,7 +196,7 @@ impl Ledger {
                 let lost = take(self);
                 let held = lost.history.into_iter().filter(|(_, said)| said.wording.is_some());
                 self.due = lost.due.into_iter().chain(held.map(|(source, _)| source)).collect();
-                self.last_turn.memories = lost.last_turn.memories;
+                (self.last_turn.memories, self.folders) = (lost.last_turn.memories, lost.folders);
             }
         }
     }
@@ -225,7 +244,8 @@ impl Ledger {
                 return planned.held_elsewhere.extend([source]);
             }
         } else if is_wanted || is_outdated {
-            if is_outdated {
+            // A withdrawal of the opening copy may not outlive a compaction that this text does.
+            if is_outdated || self.opening.as_ref().is_some_and(|opening| opening.wordings.contains_key(&source)) {
                 piece.text.insert_str(0, &format!("[This replaces the earlier text of {source}.]\n"));
             }
             if matches!(piece.when, When::OnMatch(_)) {
@@ -273,7 +293,7 @@ impl Ledger {
             }
             start += piece.text.len() + "\n\n".len();
         }
-        self.offers.insert(blocks.receipt, Offer { last_turn, history, is_accepted: false });
+        self.offers.insert(blocks.receipt, Offer { last_turn, history, ..Offer::default() });
         blocks
     }
 
@@ -292,6 +312,10 @@ impl Ledger {
     }
 }
 
+fn rules_for<'a>(pieces: &'a [Piece], paths: &'a [PathBuf]) -> impl Iterator<Item = &'a Piece> {
+    pieces.iter().filter(|piece| matches!(&piece.when, When::OnMatch(globs) if paths.iter().any(|it| globs.cover(it))))
+}
+
 /// The source of the piece that withdraws others.
 const WITHDRAWALS: &str = "withdrawn-pieces";
 
@@ -304,67 +328,6 @@ struct Planned {
     kept: BTreeSet<String>,
     /// Those whose text the model has outside its history.
     held_elsewhere: BTreeSet<String>,
-}
-
-const CUT_MARK: &str = "\n[… cut by kinet to fit the memory budget]";
-
-/// Standing memory may take the whole budget, and what one turn recalls as much again.
-struct MemoryBudget {
-    chars: usize,
-    left_for_turn: usize,
-}
-
-impl MemoryBudget {
-    fn new(chars: usize) -> Self {
-        Self { chars, left_for_turn: chars }
-    }
-
-    /// The pieces in order, with the memories that `stood` before applying always, for as long as they fit.
-    fn keep_standing<'a>(&self, pieces: impl IntoIterator<Item = &'a Piece>, stood: &BTreeSet<String>) -> Blocks {
-        let (mut recalled, others): (Vec<_>, Vec<_>) = pieces.into_iter().cloned().partition(is_recalled);
-        let mut left = self.chars;
-        let stays = |piece: &mut Piece| {
-            stood.contains(&piece.report.source) && left.checked_sub(size(piece)).map(|rest| left = rest).is_some()
-        };
-        let mut standing: Vec<_> = recalled.extract_if(.., stays).map(|piece| piece.when(When::Always)).collect();
-        // Their order must not depend on the prompt, or the provider's cache would not hold.
-        standing.sort_by(|one, other| one.report.source.cmp(&other.report.source));
-        others.into_iter().chain(standing).chain(recalled).collect()
-    }
-
-    /// Takes room for a piece that is to head a message, or else withholds it. A memory that could never fit is cut to
-    /// half of the budget.
-    fn admits(&mut self, piece: &mut Piece) -> bool {
-        if !is_recalled(piece) {
-            return true;
-        }
-        if size(piece) > self.chars && self.left_for_turn >= self.chars / 2 {
-            let kept = (self.chars / 2).saturating_sub(CUT_MARK.len());
-            let sent_chars = piece.report.chars.saturating_sub(size(piece) - kept);
-            piece.report.mark_cut(sent_chars, format!("cut to fit the memory budget of {} characters", self.chars));
-            piece.text = format!("{}{CUT_MARK}", head(&piece.text, kept));
-        }
-        match self.left_for_turn.checked_sub(size(piece)) {
-            Some(left) => self.left_for_turn = left,
-            None => self.pass_over(piece),
-        }
-        piece.is_sent()
-    }
-
-    /// Withholds a piece if it is a memory, and says why.
-    fn pass_over(&self, piece: &mut Piece) {
-        let When::Recalled { is_relevant } = piece.when else { return };
-        let why = if is_relevant { "closer matches fill it" } else { "this is not about the prompt" };
-        piece.defer(piece.when.clone(), format!("memory is past its budget of {} characters, and {why}", self.chars));
-    }
-}
-
-fn is_recalled(piece: &Piece) -> bool {
-    matches!(piece.when, When::Recalled { .. })
-}
-
-fn size(piece: &Piece) -> usize {
-    piece.text.chars().count()
 }
 
 #[cfg(test)]

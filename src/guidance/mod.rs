@@ -5,7 +5,9 @@ mod file;
 mod guide;
 pub(crate) mod handoff;
 pub(crate) mod ledger;
+mod memory_budget;
 mod report;
+mod review;
 pub(crate) mod touched;
 
 pub use file::GuidanceFile;
@@ -13,3 +15,4 @@ pub(crate) use guide::{Briefing, Guide, Recipient, UserSide};
 pub(crate) use ledger::{Ledger, Terms};
 pub use report::ContextReport;
 pub(crate) use report::own_tools;
+pub use review::AppliedRule;

@@ -1,16 +1,18 @@
 //! What a turn would be given, and why.
 
-use std::path::PathBuf;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::Serialize;
 use serde_json::json;
 
-use super::discover::{Definition, Doc, Kind, Plugin};
+use super::discover::{Definition, Doc, Kind, Plugin, below};
 use super::guide::{Guide, Recipient};
+use super::review::{self, AppliedRule};
 use crate::Error;
 use crate::base::text;
-use crate::blocks::PieceReport;
+use crate::blocks::{Blocks, PieceReport};
 use crate::event::{Access, Notice};
 use crate::index::{IndexStatus, IndexTool, Storage};
 use crate::request::Spelling;
@@ -61,11 +63,14 @@ pub struct ContextReport {
     /// The text that kinet would send. It is left out of the JSON.
     #[serde(skip)]
     pub text: String,
+    #[serde(skip)]
+    blocks: Blocks,
 }
 
 impl ContextReport {
     pub(crate) fn of(guide: &Guide, to: &Recipient, spelling: Spelling) -> Result<Self, Error> {
-        let (blocks, mut warnings) = guide.preview(to).map_err(|error| spelling.error(error))?;
+        let folders = if guide.looks_everywhere() { below::folders(&guide.project.root) } else { BTreeSet::new() };
+        let (blocks, mut warnings) = guide.preview(to, folders).map_err(|error| spelling.error(error))?;
         warnings.iter_mut().for_each(|warning| warning.message = spelling.text(&warning.message));
         let (extensions, map) = (guide.extensions(), &guide.map);
         Ok(Self {
@@ -88,7 +93,19 @@ impl ContextReport {
             plugins: extensions.plugins(),
             text: blocks.text(),
             warnings,
+            blocks,
         })
+    }
+
+    /// The rules that the model has once it touches `path`, which starts at the working directory and need not exist.
+    pub fn rules_for(&self, path: &Path) -> Vec<AppliedRule> {
+        review::rules_for(self.blocks.pieces(), &self.cwd.join(path), &self.root)
+    }
+
+    /// What is wrong with the rules: one that can never apply, a pattern that matches no file, a broken import or a cut.
+    /// It blocks, since it looks at every file's name.
+    pub fn problems(&self) -> Vec<String> {
+        review::problems(self.blocks.pieces(), &self.warnings, &self.root)
     }
 }
 

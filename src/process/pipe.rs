@@ -69,7 +69,10 @@ pub struct Process {
 
 /// Private files for a child to read, such as those whose text must not show among its arguments.
 #[derive(Debug, Default)]
-pub struct ScratchFiles(Vec<TempPath>);
+pub struct ScratchFiles {
+    files: Vec<TempPath>,
+    pub(crate) folder: Option<tempfile::TempDir>,
+}
 
 impl ScratchFiles {
     /// Writes a file that holds `text`, and gives its path.
@@ -80,7 +83,7 @@ impl ScratchFiles {
         });
         let file = written.await.map_err(|cause| Error::storage("write a file in", &std::env::temp_dir(), &cause))?;
         let path = file.to_path_buf();
-        self.0.push(file);
+        self.files.push(file);
         Ok(path)
     }
 }
@@ -100,7 +103,8 @@ impl Process {
         let program = PathBuf::from(command.as_std().get_program());
         let folder = command.as_std().get_current_dir().map(Path::to_owned);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let scratch_paths: Vec<&Path> = scratch.0.iter().map(AsRef::as_ref).collect();
+        let scratch_paths: Vec<&Path> =
+            scratch.files.iter().map(AsRef::as_ref).chain(scratch.folder.as_ref().map(AsRef::as_ref)).collect();
         let (mut child, tree) = Tree::spawn(&mut command, &scratch_paths, guarded)
             .map_err(|cause| cannot_start(&program, folder.as_deref(), &cause).caused_by(cause))?;
         // Stdin and stderr each get a task, so that neither a flood nor a child that does not read can stall stdout.

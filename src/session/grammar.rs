@@ -133,7 +133,7 @@ impl Grammar {
         }
     }
 
-    fn agent_id(&mut self, out: &mut Recorder, engine_id: Option<String>) -> Option<String> {
+    pub(super) fn agent_id(&mut self, out: &mut Recorder, engine_id: Option<String>) -> Option<String> {
         let engine_id = engine_id?;
         let known = self.tool_ids.get(&engine_id).cloned();
         Some(known.unwrap_or_else(|| self.start_tool(out, None, ToolStarted::new(engine_id, "agent", ToolKind::Agent))))

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use super::plan::Plan;
 use super::state::SessionState;
 use crate::base::off_runtime;
-use crate::blocks::{Happened, Piece};
+use crate::blocks::{Blocks, Happened, Piece};
 use crate::engine::{Conversation, Delivery, Engine, Profile, Setup, Trust, TurnInput};
 use crate::event::Notice;
-use crate::guidance::{Briefing, Terms, handoff, touched};
+use crate::guidance::{Briefing, Terms, handoff};
 use crate::workspace::Grants;
 use crate::{Error, ErrorKind};
 
@@ -35,13 +36,6 @@ pub(super) struct Ready {
     pub open: OpenConversation,
     pub plan: Plan,
     pub delivery: Delivery,
-}
-
-/// What it takes to plan more in the same turn.
-pub(super) struct Plan {
-    pub pieces: Vec<Piece>,
-    pub terms: Terms,
-    pub receipt: crate::blocks::Receipt,
 }
 
 impl Link {
@@ -151,6 +145,7 @@ async fn setup(
         access: services.access,
         trust: choices.trust,
         project_files: services.guide.discovers,
+        gets_folders_rules: services.guide.looks_everywhere(),
         tools: services.tools(profile),
         mcp_servers: spec.mcp_servers.clone().unwrap_or_default(),
         max_steps: choices.max_steps,
@@ -184,17 +179,19 @@ async fn give_plan(
     let terms = Terms { channel: profile.channel_kind, turn: state.turn_number(), memory_chars: guide.memory_chars() };
     let ledger = &mut state.record.engine_mut(&profile.name).ledger;
     ledger.begin_turn(&pieces);
+    ledger.folders.clone_from(&briefing.folders);
+    let plan = |blocks: &Blocks, pieces| Plan::new(blocks.receipt(), briefing.with(pieces), profile.recipient(), terms);
     let Some(input) = input else {
         let blocks = ledger.plan(&pieces, terms);
         conversation.warm_up(&blocks, state.spec.schema.as_ref()).await?;
-        return Ok((Plan { pieces, terms, receipt: blocks.receipt() }, Delivery::default()));
+        return Ok((plan(&blocks, pieces), Delivery::default()));
     };
     outlook.compaction.into_iter().for_each(|survivors| ledger.note(Happened::Compacted(survivors)));
-    ledger.touch(&pieces, || touched::by_words(&input.prompt, &guide.project));
+    ledger.touch(&pieces, &briefing.named);
     let blocks = ledger.plan(&pieces, terms);
     tracing::debug!(standing_bytes = blocks.standing().len(), head_bytes = blocks.head().len(), "planned the guidance");
     let delivery = conversation.prepare(&blocks, input).await?;
-    Ok((Plan { pieces, terms, receipt: blocks.receipt() }, delivery))
+    Ok((plan(&blocks, pieces), delivery))
 }
 
 /// The turns before the running one that `engine` has not seen, as one piece.

@@ -6,6 +6,7 @@ mod handle;
 mod learn;
 mod limits;
 mod link;
+mod plan;
 mod policy;
 mod recorder;
 mod schema;

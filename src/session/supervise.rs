@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::grammar::Grammar;
 use super::handle::{Control, SessionHandle};
 use super::limits::{Limits, sleep_until};
-use super::link::Plan;
+use super::plan::Plan;
 use super::policy;
 use super::recorder::Outlet;
 use super::state::SessionState;
@@ -20,8 +20,10 @@ use crate::blocks::{Blocks, Happened, Receipt, Survivors};
 use crate::engine::io::{Report, SessionIo};
 use crate::engine::kit::Voice;
 use crate::engine::{Finish, Profile};
-use crate::event::{AgentEvent, Answer, ApprovalRequested, ApprovalResolved, ContextInjected, DecidedBy, Decision};
-use crate::guidance::{Ledger, touched};
+use crate::event::{
+    Access, AgentEvent, Answer, ApprovalRequested, ApprovalResolved, ContextInjected, DecidedBy, Decision, ToolKind,
+};
+use crate::guidance::touched;
 use crate::request::Approve;
 use crate::{Error, ErrorKind};
 
@@ -53,7 +55,7 @@ pub(super) struct Supervisor<'a> {
     state: &'a mut SessionState,
     handle: &'a SessionHandle,
     profile: &'a Profile,
-    plan: &'a Plan,
+    plan: &'a mut Plan,
     grammar: &'a mut Grammar,
     io: SessionIo,
     limits: Limits,
@@ -86,7 +88,7 @@ impl<'a> Supervisor<'a> {
         state: &'a mut SessionState,
         handle: &'a SessionHandle,
         profile: &'a Profile,
-        plan: &'a Plan,
+        plan: &'a mut Plan,
         grammar: &'a mut Grammar,
         io: SessionIo,
     ) -> Self {
@@ -165,18 +167,25 @@ impl<'a> Supervisor<'a> {
 
     async fn report(&mut self, report: Report) {
         match report {
-            Report::Event { agent, event } => self.event(agent, event),
+            Report::Event { agent, event } => self.event(agent, event).await,
             Report::Deltas { id, texts, taken } => {
                 self.grammar.deltas(&mut self.state.recorder, None, &id, texts, Voice::Text);
                 let _ = taken.send(());
             }
             Report::Ask { agent, request, reply } => self.ask(agent, request, reply),
-            Report::LatePieces(reply) => drop(reply.send(self.late_pieces())),
-            Report::Happened { what, saved } => {
+            Report::Holds { agent, call, reply } => {
+                let paths = touched::by_call(&call, &self.state.services.guide.project);
+                let lacks_rules = self.plan.touch(self.state, agent.as_deref(), paths).await;
+                let could_land = call.kind == ToolKind::Edit && self.state.record.access != Access::ReadOnly;
+                let _ = reply.send(lacks_rules && could_land);
+            }
+            Report::LatePieces { agent, reply } => drop(reply.send(self.late_pieces(agent))),
+            Report::Happened { agent: Some(agent), what, .. } => self.plan.note(self.state, Some(&agent), what),
+            Report::Happened { agent: None, what, saved } => {
                 tracing::debug!(?what, "the engine said what became of its guidance");
                 self.has_named_survivors |= matches!(what, Happened::Compacted(_));
                 self.has_noted |= matches!(what, Happened::Accepted(_) | Happened::Rejected(_));
-                self.ledger().note(what);
+                self.plan.note(self.state, None, what);
                 self.save(saved).await;
             }
             Report::State { state, saved } => {
@@ -187,7 +196,7 @@ impl<'a> Supervisor<'a> {
         }
     }
 
-    fn event(&mut self, agent: Option<String>, mut event: AgentEvent) {
+    async fn event(&mut self, agent: Option<String>, mut event: AgentEvent) {
         if let AgentEvent::Notice(notice) = &mut event {
             notice.message = self.state.services.hosting.spelling.text(&notice.message);
         }
@@ -196,17 +205,13 @@ impl<'a> Supervisor<'a> {
         {
             self.withdraw(|request| request.tool_id == id);
         }
-        match &event {
-            AgentEvent::ToolStarted(_) | AgentEvent::ToolCompleted(_) | AgentEvent::Steered(_) => {
-                let (plan, guide) = (self.plan, self.state.services.guide.clone());
-                self.ledger().touch(&plan.pieces, || touched::by_event(&event, &guide.project));
-            }
-            // A sub-agent's history is its own.
-            AgentEvent::Compacted(_) if agent.is_none() && !std::mem::take(&mut self.has_named_survivors) => {
-                self.assume_accepted(self.plan.receipt);
-                self.ledger().note(Happened::Compacted(Survivors::none()));
-            }
-            _ => {}
+        let paths = touched::by_event(&event, &self.state.services.guide.project);
+        self.plan.touch(self.state, agent.as_deref(), paths).await;
+        if matches!(event, AgentEvent::Compacted(_))
+            && (agent.is_some() || !std::mem::take(&mut self.has_named_survivors))
+        {
+            self.assume_accepted(self.plan.receipt);
+            self.plan.note(self.state, agent.as_deref(), Happened::Compacted(Survivors::none()));
         }
         self.grammar.take(&mut self.state.recorder, agent, event);
         // A turn that has given its answer is not failed for what the answer cost.
@@ -217,25 +222,23 @@ impl<'a> Supervisor<'a> {
         }
     }
 
-    fn ledger(&mut self) -> &mut Ledger {
-        &mut self.state.record.engine_mut(&self.profile.name).ledger
-    }
-
     /// An engine that says nothing of its guidance is taken to have used it, once it shows that its turn ran.
     fn assume_accepted(&mut self, receipt: Receipt) {
         if !self.has_noted {
-            self.ledger().note(Happened::Accepted(receipt));
+            self.plan.note(self.state, None, Happened::Accepted(receipt));
         }
     }
 
-    fn late_pieces(&mut self) -> Blocks {
-        let Plan { pieces, terms, receipt } = self.plan;
-        self.assume_accepted(*receipt);
-        let late = self.ledger().plan_more(pieces, *terms);
+    fn late_pieces(&mut self, agent: Option<String>) -> Blocks {
+        self.assume_accepted(self.plan.receipt);
+        let late = self.plan.more(self.state, agent.as_deref());
         if !late.pieces().is_empty() {
-            self.assume_accepted(late.receipt());
-            let channel = self.profile.channel.clone();
-            self.state.recorder.record(None, ContextInjected { channel, pieces: late.report() });
+            if !self.has_noted {
+                self.plan.note(self.state, agent.as_deref(), Happened::Accepted(late.receipt()));
+            }
+            let (agent, channel) =
+                (self.grammar.agent_id(&mut self.state.recorder, agent), self.profile.channel.clone());
+            self.state.recorder.record(agent, ContextInjected { channel, pieces: late.report() });
         }
         late
     }

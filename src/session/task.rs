@@ -1,6 +1,6 @@
 //! The task that owns a session and does its jobs one by one.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use tokio::sync::mpsc;
@@ -57,7 +57,7 @@ impl Task {
         }
         let (engine, guide) = (state.services.engines.get(&state.record.engine)?, state.services.guide.clone());
         let to = engine.profile().recipient();
-        let held: BTreeSet<_> = state.record.engine_mut(&to.engine).ledger.sources();
+        let held = state.record.engine_mut(&to.engine).ledger.clone();
         let briefing = Arc::new(off_runtime(move || guide.brief(&to, &Prompt::default(), &held)).await?);
         link.0 = Some(link.prepare(state, &*engine, &briefing, None).await?.open);
         Ok(())

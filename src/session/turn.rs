@@ -133,7 +133,7 @@ impl<'a> RunningTurn<'a> {
         let (limits, cancel) = (self.limits, self.job.cancel.clone());
         let deadline = limits.time.and_then(|time| self.began.checked_add(time));
         let engine = self.state.services.engines.get(&self.state.record.engine)?;
-        let Ready { mut open, plan, delivery } = tokio::select! {
+        let Ready { mut open, mut plan, delivery } = tokio::select! {
             biased;
             () = cancel.cancelled() => return Err(Stop::Cancelled),
             () = sleep_until(deadline) => return Err(limits.out_of_time().into()),
@@ -149,7 +149,7 @@ impl<'a> RunningTurn<'a> {
         let (io, session_io) = TurnIo::new(self.state.spec.raw == Some(true));
         let work = open.conversation.turn(self.input.clone(), io);
         let caller = Caller { cancel: &cancel, controls: &mut self.job.controls, outlet: &self.job.outlet, deadline };
-        let supervisor = Supervisor::new(self.state, self.handle, profile, &plan, &mut self.grammar, session_io);
+        let supervisor = Supervisor::new(self.state, self.handle, profile, &mut plan, &mut self.grammar, session_io);
         let Ending { result, is_sound } = supervisor.watch(work, caller).await;
         // One that would not stop, or that panicked, is dropped with its processes. The next turn resumes it.
         self.link.0 = is_sound.then_some(open);
@@ -159,7 +159,7 @@ impl<'a> RunningTurn<'a> {
     async fn prepare(&mut self, engine: &dyn Engine, warned: &mut HashSet<String>) -> Result<Ready, Error> {
         let (guide, to, prompt) =
             (self.state.services.guide.clone(), engine.profile().recipient(), self.job.prompt.clone());
-        let held = self.state.record.engine_mut(&to.engine).ledger.sources();
+        let held = self.state.record.engine_mut(&to.engine).ledger.clone();
         let gather = move || guide.brief(&to, &prompt, &held).map(|it| (Arc::new(it), guide.memory.proposal_count()));
         let (briefing, _) = self.found.insert(off_runtime(gather).await?);
         let before = std::mem::replace(warned, briefing.notices.iter().map(|notice| notice.message.clone()).collect());

@@ -16,6 +16,8 @@ mod claude;
 mod codex;
 mod count;
 mod report;
+mod scratch;
+mod sequence;
 mod stage;
 mod wording;
 
@@ -23,8 +25,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use crate::testing::attempts::{AccessCheck, Finding};
-pub use report::{EngineCheck, EngineOutcome, PieceCheck, Report, Verdict};
+pub use report::{EngineCheck, EngineOutcome, PieceCheck, Report, StepCheck, Verdict};
 
+use self::scratch::Installed;
 use self::stage::Stage;
 use crate::base::off_runtime;
 use crate::engine::Trust;
@@ -33,13 +36,14 @@ use crate::engine::manifest::{Manifest, Protocol};
 use crate::request::Spelling;
 use crate::testing::{Scenario, ScriptedModel};
 use crate::workspace::Project;
-use crate::{Error, ErrorKind, Runner, SessionBuilder};
+use crate::{Access, Error, ErrorKind, Runner, SessionBuilder};
 
 /// It names no file, so it calls up no conditional rule.
 const PROMPT: &str = "Say that you are ready";
 const TURN_TIME: Duration = Duration::from_secs(120);
 
-/// Runs one turn on each engine and counts every piece of guidance in the model's request.
+/// Counts every piece of guidance in the model's first request on each engine, and then follows two made-up rules through
+/// a whole session in a scratch copy.
 ///
 /// It spends no tokens, uses no login or key, runs no hook or MCP server, and changes nothing in the project or the
 /// user's home.
@@ -51,12 +55,20 @@ pub struct Verifier {
     cwd: Option<PathBuf>,
     trusted: bool,
     tries_access: bool,
+    first_turn_only: bool,
 }
 
 impl Verifier {
     /// Takes the settings, engine commands and remembered trust of `runner`.
     pub fn new(runner: &Runner) -> Self {
-        Self { runner: runner.clone(), engines: Vec::new(), cwd: None, trusted: false, tries_access: false }
+        Self {
+            runner: runner.clone(),
+            engines: Vec::new(),
+            cwd: None,
+            trusted: false,
+            tries_access: false,
+            first_turn_only: false,
+        }
     }
 
     /// Checks this engine, which then has to be installed. By default, all the built-in ones that are.
@@ -74,6 +86,12 @@ impl Verifier {
     /// Checks what a trusted session would get. Hooks and MCP servers still stay off.
     pub fn trust(mut self, trusted: bool) -> Self {
         self.trusted = trusted;
+        self
+    }
+
+    /// Stops after the first turn, which is quicker.
+    pub fn first_turn_only(mut self, stops: bool) -> Self {
+        self.first_turn_only = stops;
         self
     }
 
@@ -126,12 +144,21 @@ impl Verifier {
             error: None,
             pieces: Vec::new(),
             notices: Vec::new(),
+            steps: Vec::new(),
             access: Vec::new(),
         };
-        let ran = match self.tries_access {
-            true => access::check(executable, &mut check).await,
-            false => self.run_staged(executable, project, trust, &mut check).await,
+        let ran = async {
+            if self.tries_access {
+                return access::check(&Installed::find(executable).await?, &mut check).await;
+            }
+            let root = project.root.clone();
+            let files = self.run_staged(executable, project, trust, &mut check).await?;
+            match self.first_turn_only {
+                true => Ok(()),
+                false => sequence::check(&Installed::find(executable).await?, &root, files, &mut check).await,
+            }
         };
+        let ran = ran.await;
         check.error = ran.err().map(|error| self.runner.redacted(error));
         check.outcome = match &check.error {
             Some(error) if error.kind == ErrorKind::NotInstalled => EngineOutcome::NotInstalled,
@@ -141,14 +168,17 @@ impl Verifier {
         check
     }
 
+    /// Takes a first turn in the project itself, and gives the files of its guidance.
     async fn run_staged(
         &self,
         executable: &Executable,
         project: Project,
         trust: Trust,
         check: &mut EngineCheck,
-    ) -> Result<(), Error> {
+    ) -> Result<Vec<PathBuf>, Error> {
         let model = ScriptedModel::start(Scenario::new().text("Ready.").repeat()).await?;
+        // With a window, it counts the tokens of each request instead of reporting a fixed few.
+        model.set_window(u64::MAX);
         let stage = Stage::new(&executable.environment, &model, project, trust)?;
         let protocol = executable.manifest.protocol;
         let staged = match protocol {
@@ -161,9 +191,12 @@ impl Verifier {
         let session = runner.session(&check.engine).cwd(&stage.project.cwd).trust(self.trusted);
         let model_name = (protocol == Protocol::Direct).then_some("anthropic/scripted");
         let session = model_name.into_iter().fold(session, SessionBuilder::model);
-        let builder = session.ephemeral(true).lazy(true).timeout(TURN_TIME).spelling(Spelling::Flag);
+        // The model calls no tool, and a CLI's sandbox would write in the project as it starts.
+        let builder =
+            session.access(Access::Full).ephemeral(true).lazy(true).timeout(TURN_TIME).spelling(Spelling::Flag);
         let session = builder.clone().open().await?;
-        let (blocks, _) = off_runtime(move || builder.guide().and_then(|(guide, to)| guide.preview(&to))).await?;
+        let (blocks, _) =
+            off_runtime(move || builder.guide().and_then(|(guide, to)| guide.preview(&to, Default::default()))).await?;
         let injected = check.take_turn(&session, PROMPT).await;
         session.close().await;
 
@@ -175,7 +208,9 @@ impl Verifier {
             return Err(Error::new(ErrorKind::Other, message));
         };
         check.pieces = count::check_pieces(blocks.pieces(), &injected, &request.text());
-        Ok(())
+        // They are off only here.
+        check.notices.retain(|notice| notice.code != "hooks_off");
+        Ok(blocks.pieces().iter().filter_map(|piece| piece.path.clone()).collect())
     }
 }
 

@@ -36,6 +36,9 @@ pub struct EngineCheck {
     pub pieces: Vec<PieceCheck>,
     /// What came up during the turn, such as settings that are not trusted.
     pub notices: Vec<Notice>,
+    /// The steps of a whole session, in their order.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<StepCheck>,
     /// Every attempt under every setting, when it is the access table that was tried.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub access: Vec<AccessCheck>,
@@ -63,7 +66,9 @@ impl EngineCheck {
     }
 
     pub(super) fn is_right(&self) -> bool {
-        self.pieces.iter().all(|piece| piece.verdict == Verdict::Ok) && self.access.iter().all(|it| it.finding.held())
+        let mut verdicts =
+            self.pieces.iter().map(|piece| piece.verdict).chain(self.steps.iter().map(|step| step.verdict));
+        verdicts.all(|verdict| verdict == Verdict::Ok) && self.access.iter().all(|check| check.finding.held())
     }
 }
 
@@ -93,6 +98,16 @@ pub struct PieceCheck {
     /// The way that each copy came: the engine's channel for kinet's text, or `native`.
     pub channels: Vec<String>,
     /// Whether that agrees with the status.
+    pub verdict: Verdict,
+}
+
+/// Whether the model had each rule once at one point of a session.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct StepCheck {
+    /// What had just happened, such as `a resume`.
+    pub step: &'static str,
+    /// Whether it had.
     pub verdict: Verdict,
 }
 

@@ -220,6 +220,7 @@ fn tool_result(end: &ToolCompleted) -> String {
         (ToolStatus::Ok, _) if end.changes.is_empty() => String::new(),
         (ToolStatus::Ok, _) => format!("+{} -{}", changed_lines(&end.changes, '+'), changed_lines(&end.changes, '-')),
         (ToolStatus::Denied, _) => "denied".to_owned(),
+        (ToolStatus::Held, _) => "held until the agent has read its rules".to_owned(),
         (ToolStatus::Cancelled, _) => "cancelled".to_owned(),
         (_, Some(code)) => format!("exit {code}{said}"),
         (_, None) => format!("failed{said}"),

@@ -18,7 +18,7 @@ use crate::base::off_runtime;
 use crate::engine::kit::rpc::{self, Empty, Failure, Message};
 use crate::engine::kit::{HostTool, Process};
 use crate::engine::{Setup, TurnIo};
-use crate::event::{Access, Answer, ToolKind, ToolStarted};
+use crate::event::{Access, Answer, ToolKind, ToolStarted, ToolStatus};
 use crate::process::Placeholders;
 use crate::request::Spelling;
 
@@ -85,14 +85,14 @@ impl Control {
 
     pub async fn answer(&mut self, ControlRequest { request_id, request }: ControlRequest) {
         match request {
-            Request::HookCallback { input: ToolUse { error: Some(output), tool_name, tool_input, .. } } => {
+            Request::HookCallback { input: ToolUse { error: Some(output), tool_name, tool_input, .. }, .. } => {
                 self.explain(
                     request_id,
                     &calls::started(&self.setup.cwd, String::new(), tool_name, tool_input),
                     &output,
                 );
             }
-            Request::HookCallback { input } => self.screen(request_id, input).await,
+            Request::HookCallback { input, .. } => self.screen(request_id, input).await,
             Request::CanUseTool(permission) => self.permit(request_id, permission).await,
             Request::McpMessage { message } => self.answer_tunnel(request_id, &message),
             Request::Unsupported => self.translator.out.send(&send::unsupported(request_id)),
@@ -196,7 +196,7 @@ impl Control {
         match ruling.filter(|_| !is_hosted) {
             Some((ruling, reason)) => {
                 if ruling == Ruling::Deny {
-                    calls.denied(&id);
+                    calls.stopped(&id, ToolStatus::Denied);
                 }
                 out.send(&send::hook_ruling(request_id, ruling, reason));
             }
@@ -229,7 +229,7 @@ impl Control {
 
     fn decide(&mut self, request_id: String, call_id: &str, behavior: Behavior) {
         if matches!(behavior, Behavior::Deny { .. }) {
-            self.translator.calls.denied(call_id);
+            self.translator.calls.stopped(call_id, ToolStatus::Denied);
         }
         self.translator.out.send(&send::success(request_id, behavior));
     }

@@ -8,12 +8,13 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::control::Control;
+use super::in_time::InTime;
 use super::launch::{self, LaunchOptions, Resume};
 use super::sandbox::Confines;
 use super::state::State;
 use super::translate::Translator;
 use super::turn::Turn;
-use super::{schema, send};
+use super::{schema, send, version};
 use crate::base::error::Logged;
 use crate::base::off_runtime;
 use crate::blocks::{Blocks, Happened, Receipt};
@@ -66,7 +67,14 @@ impl ClaudeConversation {
     }
 
     fn launch_options(&self, blocks: &Blocks, schema: Option<&Value>) -> LaunchOptions {
-        LaunchOptions { guidance: blocks.standing(), native: self.native_files.clone(), schema: schema.cloned() }
+        let taken_over =
+            blocks.pieces().iter().filter(|it| it.is_taken_over).filter_map(|it| it.path.clone()).collect();
+        LaunchOptions {
+            guidance: blocks.standing(),
+            native: self.native_files.clone(),
+            taken_over,
+            schema: schema.cloned(),
+        }
     }
 
     async fn launch(&self, options: LaunchOptions) -> Result<(Process, Control), Error> {
@@ -115,9 +123,9 @@ impl Conversation for ClaudeConversation {
             Some(kept) => kept,
             None => self.launch(options).await?,
         };
-        // Only a resume can fail in a way that the session mends, so only a resume is waited for.
-        if self.state.session.is_some() && !control.is_warm {
-            control.wait_for_greeting(&mut process).await?;
+        if !control.is_warm {
+            let greeted = control.wait_for_greeting(&mut process).await;
+            version::check(&self.executable, greeted.map(|()| control.translator.version.clone())).await?;
         }
         self.prepared = (blocks.head(), blocks.receipt());
         self.warm.keep(process, control);
@@ -133,8 +141,9 @@ impl Conversation for ClaudeConversation {
         }
         control.begin_turn(&io).await;
         control.translator.prompt(id, &head, &input);
-        let ending =
-            drive(&mut process, &mut Turn { control: &mut control, state: &mut self.state, receipt }, &io).await;
+        let in_time = InTime::new(&io, &self.setup.cwd);
+        let mut turn = Turn { control: &mut control, state: &mut self.state, in_time, receipt };
+        let ending = drive(&mut process, &mut turn, &io).await;
         // The CLI starts on a prompt before its hooks have had their say.
         if ending.outcome.as_ref().is_err_and(|error| error.kind == ErrorKind::PromptRefused) {
             io.note(Happened::Rejected(receipt)).await;

@@ -1,10 +1,12 @@
 //! The command line that starts Claude Code.
 
+use std::path::{Path, PathBuf};
+
 use serde_json::{Value, json};
 use tokio::process::Command;
 
 use super::sandbox::Confines;
-use super::{access, schema, send, tunnel};
+use super::{access, schema, send, settings, tunnel};
 use crate::Error;
 use crate::engine::executable::Executable;
 use crate::engine::kit::{HostTool, Process, ScratchFiles};
@@ -21,6 +23,8 @@ pub(super) struct LaunchOptions {
     pub guidance: String,
     /// The fingerprint of the files that the CLI loads as it starts.
     pub native: String,
+    /// The rules with patterns that kinet sends in its place.
+    pub taken_over: Vec<PathBuf>,
     pub schema: Option<Value>,
 }
 
@@ -45,7 +49,8 @@ pub(super) async fn start(
 ) -> Result<Process, Error> {
     let mut launch = Launch { command: executable.command(&setup.cwd).await?, scratch: ScratchFiles::default() };
     launch.conversation(setup, resume);
-    launch.access(setup, confines).await?;
+    launch.access(setup);
+    launch.settings(excludes(setup, &options.taken_over), confines).await?;
     launch.trust(setup);
     launch.mcp_servers(setup).await?;
     let injection = &executable.manifest.injection;
@@ -59,6 +64,17 @@ pub(super) async fn start(
     process
         .send(&send::initialize(Some(access::screened_tools(setup.access)), tunnel::handshake(&HostTool::all(setup))));
     Ok(process)
+}
+
+/// The patterns of the files that the CLI must not load, since kinet sends them when they come up.
+fn excludes(setup: &Setup, taken_over: &[PathBuf]) -> Vec<String> {
+    // The CLI turns a backslash into a slash.
+    let escape = |c: char| if "*?[]{}()!+@|".contains(c) { "?".to_owned() } else { c.to_string() };
+    let literal = |path: &Path| path.to_string_lossy().chars().map(escape).collect::<String>();
+    let names =
+        ["{CLAUDE.md,CLAUDE.local.md,AGENTS.md}", ".claude/rules/**"].into_iter().filter(|_| setup.gets_folders_rules);
+    let below = names.map(|name| format!("{}/!(.claude)/**/{name}", literal(&setup.cwd).trim_end_matches('/')));
+    below.chain(taken_over.iter().map(|path| literal(path))).collect()
 }
 
 /// The CLI's own limit on cost, which also holds where it reports cost only at the end of a turn. It spans a process,
@@ -97,7 +113,7 @@ impl Launch {
         }
     }
 
-    async fn access(&mut self, setup: &Setup, confines: &Confines) -> Result<(), Error> {
+    fn access(&mut self, setup: &Setup) {
         let command = &mut self.command;
         command.args(["--disallowedTools", UNFIT_TOOLS]);
         for folder in setup.workspace.iter().filter(|folder| **folder != setup.cwd) {
@@ -106,12 +122,18 @@ impl Launch {
         // Full access answers every request instead of using `bypassPermissions`, which root may not.
         let mode = if setup.access == Access::ReadOnly { "default" } else { "acceptEdits" };
         command.args(["--permission-mode", mode]);
-        let Some([settings, lock]) = &confines.settings else { return Ok(()) };
-        command.arg("--managed-settings").arg(lock.to_string());
-        if confines.has_users_settings {
-            return self.file("--settings", &settings.to_string()).await;
+    }
+
+    async fn settings(&mut self, excludes: Vec<String>, confines: &Confines) -> Result<(), Error> {
+        let mut own = json!({ "claudeMdExcludes": excludes });
+        if let Some([access, lock]) = &confines.settings {
+            own = settings::overlay(own, access.clone());
+            self.command.arg("--managed-settings").arg(lock.to_string());
         }
-        command.arg("--settings").arg(settings.to_string());
+        if let Some(users) = &confines.in_command {
+            return self.file("--settings", &settings::overlay(users.clone(), own).to_string()).await;
+        }
+        self.command.arg("--settings").arg(own.to_string());
         Ok(())
     }
 

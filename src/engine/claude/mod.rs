@@ -5,6 +5,7 @@ mod approval;
 mod calls;
 mod control;
 mod conversation;
+mod in_time;
 mod launch;
 mod meter;
 mod outcome;
@@ -20,6 +21,7 @@ mod state;
 mod translate;
 mod tunnel;
 mod turn;
+mod version;
 mod wire;
 
 use std::time::Duration;
@@ -82,7 +84,9 @@ impl Engine for ClaudeEngine {
     }
 
     async fn check(&self) -> Result<Readiness, Error> {
-        let Reply { claude_code_version: version, account, .. } = self.greeting().await?;
+        let greeting = self.greeting().await;
+        let stated = greeting.as_ref().map(|reply| reply.claude_code_version.clone()).map_err(Error::clone);
+        let (version, account) = (version::check(&self.executable, stated).await?, greeting?.account);
         if account.is_logged_out() {
             let message = format!("{} is not logged in. {}", self.profile.title, outcome::LOGIN_FIX);
             return Err(Error::new(ErrorKind::Auth, message));

@@ -25,8 +25,8 @@ const ALSO_GUARDED: [&[&str]; 2] = [
 pub(super) struct Confines {
     /// For `--settings` and `--managed-settings`. Full access needs neither.
     pub settings: Option<[Value; 2]>,
-    /// Whether those hold settings from the user's command, which may have a key.
-    pub has_users_settings: bool,
+    /// The settings that the user's command gives, which may hold a key.
+    pub in_command: Option<Value>,
     /// Why commands have no sandbox, and so ask.
     pub missing: Option<String>,
     /// Whether the user's settings take some commands out of the sandbox.
@@ -52,8 +52,9 @@ struct Widening {
 impl Confines {
     /// It blocks.
     pub fn new(setup: &Setup, executable: &Executable) -> Result<Self, Error> {
+        let in_command = settings::in_command(executable, &setup.cwd)?;
         if setup.access == Access::Full {
-            return Ok(Self::default());
+            return Ok(Self { in_command, ..Self::default() });
         }
         let (confinement, environment) = (&setup.bounds.confinement, &executable.environment);
         let rule = |tool, path: &PathBuf| format!("{tool}(/{})", path.display());
@@ -64,7 +65,6 @@ impl Confines {
         let is_read_only = setup.access == Access::ReadOnly;
         ask.extend(["Edit", "Write", "NotebookEdit", "mcp__*"].into_iter().filter(|_| is_read_only).map(str::to_owned));
 
-        let in_command = settings::in_command(executable, &setup.cwd)?;
         let users = settings::overlay(settings::of_user(environment), in_command.clone().unwrap_or(json!({})));
         let (users, missing) = (Widening::deserialize(users).unwrap_or_default(), probe(setup, environment).err());
         let sandbox = if missing.is_none() { sandbox(setup, &users, environment) } else { json!({ "enabled": false }) };
@@ -81,8 +81,8 @@ impl Confines {
         let also = ALSO_GUARDED.concat().into_iter().filter(|_| !is_home && !is_read_only);
         let guarded = confinement.guarded().cloned().chain(also.map(|name| setup.cwd.join(name)));
         Ok(Self {
-            has_users_settings: in_command.is_some(),
-            settings: Some([settings::overlay(in_command.unwrap_or_default(), settings), lock]),
+            in_command,
+            settings: Some([settings, lock]),
             has_exclusions: users.sandbox.is_some_and(|sandbox| !sandbox.excluded_commands.is_empty()),
             guarded: guarded.filter(|path| !staging.contains(path)).chain(staging.clone()).collect(),
             missing: missing.map(|error| error.message),

@@ -14,6 +14,9 @@ pub(super) const GREETING_ID: &str = "initialize";
 const HOOK_TIMEOUT_SECONDS: u32 = 7 * 24 * 3600;
 const BEFORE_CALL: &str = "PreToolUse";
 const AFTER_FAILURE: &str = "PostToolUseFailure";
+const AFTER_STEP: &str = "PostToolBatch";
+/// The callbacks between a step's tools and the next request. Each can add only so much text.
+pub(super) const STEP_CALLBACKS: [&str; 5] = ["step-1", "step-2", "step-3", "step-4", "step-5"];
 
 /// `R` is the body of a response.
 #[derive(Serialize)]
@@ -81,7 +84,7 @@ pub(super) enum Request {
 #[serde(rename_all = "camelCase")]
 pub(super) struct Hook {
     matcher: String,
-    hook_callback_ids: [&'static str; 1],
+    hook_callback_ids: &'static [&'static str],
     timeout: u32,
 }
 
@@ -112,6 +115,7 @@ struct HookAnswer {
 enum HookOutput {
     PreToolUse { permission_decision: Ruling, permission_decision_reason: String },
     PostToolUseFailure { additional_context: String },
+    PostToolBatch { additional_context: String },
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -127,10 +131,19 @@ struct Tunnelled<M> {
 }
 
 /// Opens the control channel. Calls of the tools that `screened` matches come to kinet before any permission rule, and
-/// so does each command that has failed.
+/// so does each command that has failed, and the end of each step.
 pub(super) fn initialize(screened: Option<String>, tunnel: Option<Handshake>) -> impl Serialize {
-    let hook = |matcher| [Hook { matcher, hook_callback_ids: ["access"], timeout: HOOK_TIMEOUT_SECONDS }];
-    let hooks = screened.map(|tools| [(BEFORE_CALL, hook(tools)), (AFTER_FAILURE, hook("Bash".to_owned()))]);
+    let hook = |matcher: &str, hook_callback_ids| {
+        [Hook { matcher: matcher.to_owned(), hook_callback_ids, timeout: HOOK_TIMEOUT_SECONDS }]
+    };
+    let hooks = screened.map(|tools| {
+        let access = &["access"][..];
+        [
+            (BEFORE_CALL, hook(&tools, access)),
+            (AFTER_FAILURE, hook("Bash", access)),
+            (AFTER_STEP, hook("*", &STEP_CALLBACKS)),
+        ]
+    });
     let body = Request::Initialize {
         hooks: hooks.into_iter().flatten().collect(),
         sdk_mcp_servers: tunnel.iter().map(|_| SERVER).collect(),
@@ -169,6 +182,11 @@ pub(super) fn hook_ruling(request_id: String, permission_decision: Ruling, reaso
 /// Adds words for the model to the result of a call that failed.
 pub(super) fn hook_remark(request_id: String, additional_context: String) -> impl Serialize {
     success(request_id, HookAnswer { hook_specific_output: HookOutput::PostToolUseFailure { additional_context } })
+}
+
+/// Adds text to the next request.
+pub(super) fn hook_addition(request_id: String, additional_context: String) -> impl Serialize {
+    success(request_id, HookAnswer { hook_specific_output: HookOutput::PostToolBatch { additional_context } })
 }
 
 pub(super) fn tunnelled(request_id: String, mcp_response: impl Serialize) -> impl Serialize {

@@ -13,7 +13,7 @@ const MAX_PROMPTS: usize = 8;
 pub(super) struct State {
     /// The CLI's id, once the conversation has taken a prompt.
     pub session: Option<String>,
-    /// The ids of the latest prompts that guidance headed, oldest first.
+    /// The ids of the latest messages that guidance came with, oldest first.
     #[serde(default)]
     prompts: Vec<(String, Receipt)>,
     #[serde(default)]

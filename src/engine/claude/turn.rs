@@ -1,6 +1,7 @@
 //! One turn, for the kit's driver.
 
 use super::control::Control;
+use super::in_time::InTime;
 use super::state::State;
 use super::translate::Signal;
 use super::{plain_delta, send};
@@ -13,6 +14,7 @@ use crate::event::Answer;
 pub(super) struct Turn<'a> {
     pub control: &'a mut Control,
     pub state: &'a mut State,
+    pub in_time: InTime<'a>,
     /// That of the guidance which came with the prompt.
     pub receipt: Receipt,
 }
@@ -27,7 +29,12 @@ impl Protocol for Turn<'_> {
         self.control.release_placeholders(false).await;
         let Some(signal) = signal else { return };
         match signal {
-            Signal::Request(request) => return Box::pin(self.control.answer(*request)).await,
+            Signal::Request(request) => {
+                if !Box::pin(self.in_time.answer(&request, &mut self.control.translator, self.state)).await {
+                    Box::pin(self.control.answer(*request)).await;
+                }
+                return;
+            }
             Signal::Withdrawn(id) => return self.control.withdraw(&id),
             Signal::PromptTaken(session) => {
                 self.control.is_warm = true;

@@ -144,6 +144,7 @@ pub(super) struct Abandoned {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct MessageFrame {
+    pub uuid: String,
     pub message: Message,
     pub parent_tool_use_id: Option<String>,
     /// The kind of API failure. With it, the text is the CLI's own and not the model's.
@@ -409,6 +410,8 @@ pub(super) struct ControlRequest {
 pub(super) enum Request {
     CanUseTool(Permission),
     HookCallback {
+        #[serde(default)]
+        callback_id: String,
         input: ToolUse,
     },
     McpMessage {

@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use async_trait::async_trait;
 
+use super::in_time::InTime;
 use super::launch::{Start, launch};
+use super::policy::MAX_INSTRUCTION_BYTES;
 use super::prefix::Outgoing;
 use super::rpc::Connection;
 use super::state::State;
@@ -19,8 +21,6 @@ use crate::engine::schema;
 use crate::engine::{Conversation, Delivery, Finish, Outlook, Setup, TurnInput, TurnIo};
 use crate::process::Placeholders;
 use crate::{Error, ErrorKind};
-
-const MAX_INSTRUCTION_BYTES: u64 = 16 << 20;
 
 pub(super) struct CodexConversation {
     executable: Executable,
@@ -115,10 +115,12 @@ impl Conversation for CodexConversation {
         if !guarded.is_empty() {
             running.placeholders = off_runtime(move || (Placeholders::hold(&guarded), earlier).0).await;
         }
-        let mut turn = Turn::new(&mut running, &mut self.state, strict_schema);
+        let mut turn = Turn::new(&mut running, &mut self.state, InTime::new(&io, &self.setup.cwd), strict_schema);
         turn.send_prompt(Outgoing::new(&blocks, &format, &input.prompt), &input.images);
         let ending = drive(&mut process, &mut turn, &io).await;
-        if turn.has_prompt {
+        let Turn { has_prompt, in_time, .. } = turn;
+        in_time.end_turn().await;
+        if has_prompt {
             io.save(self.state.to_value()).await;
         }
         if ending.is_settled && running.translator.calls.live_commands.is_empty() {

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use super::dynamic_tools;
 use super::history::Retention;
-use super::policy::{self, Profile, TurnSettings};
+use super::hook::Hook;
+use super::policy::{self, Own, Profile, ThreadSettings, TurnSettings};
 use super::rpc::Connection;
 use super::send::{Call, SandboxKind, StoredThread};
 use super::wire::{Config, ConfigRead, Executed, Initialized, Login, ThreadOpened};
@@ -16,11 +17,14 @@ use crate::engine::executable::Executable;
 use crate::engine::kit::rpc::{self, Id, Peer};
 use crate::engine::kit::{Process, ScratchFiles};
 use crate::event::{Access, EngineReady, Notice};
-use crate::process::Sandbox;
+use crate::process::{Placeholders, Sandbox};
 use crate::{Environment, Error, ErrorKind};
 
 const RULES_ARE_OFF: &str = "The repository's .codex folder is off, since a rule in .codex/rules could let a command \
                              leave the sandbox. Remove those rules and use `.allow_command()`.";
+
+const HOOKS_ARE_OFF: &str = "Codex's settings turn hooks off, so an edit cannot wait for its folder's rules, and a \
+                             sub-agent may have none. Set `features.hooks = true` in its config.toml.";
 
 /// The first requests, sent and not yet answered.
 pub(super) struct Handshake {
@@ -56,6 +60,8 @@ pub(super) struct OpenThread {
     pub retention: Retention,
     /// For the first turn.
     pub notices: Vec<Notice>,
+    /// `None` if Codex will not run it.
+    pub hook: Option<Hook>,
     _profile: Option<Profile>,
 }
 
@@ -63,14 +69,13 @@ pub(super) async fn connect<T>(
     executable: &Executable,
     cwd: &Path,
     flags: &[String],
+    scratch: ScratchFiles,
     guarded: &[PathBuf],
 ) -> Result<(Connection<T>, Handshake), Error> {
     let mut command = executable.command(cwd).await?;
     command.args(flags);
-    let mut connection = Connection {
-        process: Process::spawn_guarding(command, ScratchFiles::default(), guarded)?,
-        peer: Peer::default(),
-    };
+    let mut connection =
+        Connection { process: Process::spawn_guarding(command, scratch, guarded)?, peer: Peer::default() };
     let initialize = connection.request(Call::initialize());
     connection.process.send(&rpc::notification(Call::Initialized));
     let account = connection.request(Call::ReadAccount {});
@@ -122,13 +127,20 @@ pub(super) async fn launch<T>(
     let given = Arc::new((setup.clone(), executable.environment.clone()));
     let [for_rules, for_probe] = [given.clone(), given.clone()];
     let has_rules = off_runtime(move || policy::has_repository_rules(&for_rules.0, &for_rules.1)).await;
-    let (flags, guarded) = (policy::trust_flags(setup, has_rules), policy::guarded(setup));
-    let (mut connection, handshake) = connect(executable, &setup.cwd, &flags, &guarded).await?;
+    let ((hook, folder), mut scratch) = (Hook::new().await?, ScratchFiles::default());
+    scratch.folder = Some(folder);
+    let (flags, guarded) = ([policy::trust_flags(setup, has_rules), hook.flags()].concat(), policy::guarded(setup));
+    let (mut connection, handshake) = connect(executable, &setup.cwd, &flags, scratch, &guarded).await?;
+    let listing = connection.request(Call::ListHooks {});
     let mut notices = Vec::from_iter(has_rules.then(|| Notice::warning("untrusted", RULES_ARE_OFF)));
     let (mut profile, is_confined) = (None, setup.access != Access::Full);
     let probe = move || is_confined.then(|| Sandbox::probe(&for_probe.1, &for_probe.0.bounds.confinement).err());
     let missing = off_runtime(probe).await.flatten();
     let server = handshake.finish(&mut connection).await?;
+    executable.manifest.check_version(server.version.as_deref())?;
+    let trusted_hooks = hook.trust(connection.reply(&listing).await?.or_log("list Codex's hooks").unwrap_or_default());
+    let has_hook = !trusted_hooks.is_empty();
+    notices.extend((!has_hook).then(|| Notice::warning("hooks_off", HOOKS_ARE_OFF)));
     if is_confined {
         // Codex brings a bubblewrap of its own, which may work where the system has none.
         let missing = if missing.is_some() && !has_sandbox(&mut connection).await? { missing } else { None };
@@ -138,11 +150,17 @@ pub(super) async fn launch<T>(
         }
         notices
             .extend(missing.map(|error| Notice::warning("no_sandbox", format!("Commands need approval, as {error}"))));
-        profile = Some(off_runtime(move || Profile::new(&given.0, &given.1, has_sandbox)).await?);
+        let hidden = hook.folder.clone();
+        profile = Some(off_runtime(move || Profile::new(&given.0, &given.1, hidden, has_sandbox)).await?);
     }
-    let opening = connection.request(open_thread(setup, profile.as_ref(), &server.config, start)?);
+    let own = Own { trusted_hooks, lifts_limit: executable.manifest.loads.limit.is_none() };
+    let settings = policy::thread_settings(setup, profile.as_ref(), own, &server.config)?;
+    // Codex reads the instruction files in its sandbox, and would trip over placeholders of its own making.
+    let placeholders = off_runtime(move || Placeholders::hold(&guarded)).await;
+    let opening = connection.request(open_thread(setup, settings, start));
     let auth = server.auth(&executable.environment)?;
     let opened: ThreadOpened = connection.reply(&opening).await??;
+    off_runtime(move || drop(placeholders)).await;
 
     let id = opened.thread.id;
     let files = opened.instruction_sources.into_iter().flatten();
@@ -153,6 +171,7 @@ pub(super) async fn launch<T>(
         instruction_files: off_runtime(|| files.map(|path| path.canonicalize().unwrap_or(path)).collect()).await,
         id,
         notices,
+        hook: has_hook.then_some(hook),
         _profile: profile,
     };
     Ok((connection, thread))
@@ -164,14 +183,13 @@ async fn has_sandbox<T>(connection: &mut Connection<T>) -> Result<bool, Error> {
     Ok(connection.reply(&trial).await?.is_ok_and(|Executed { exit_code }| exit_code == 0))
 }
 
-fn open_thread(setup: &Setup, profile: Option<&Profile>, users: &Config, start: Start<'_>) -> Result<Call, Error> {
-    let settings = policy::thread_settings(setup, profile, users)?;
+fn open_thread(setup: &Setup, settings: ThreadSettings, start: Start<'_>) -> Call {
     let cwd = setup.cwd.to_string_lossy().into_owned();
     let stored =
         |thread: &str, settings| StoredThread { thread_id: thread.to_owned(), cwd, exclude_turns: true, settings };
-    Ok(match start {
+    match start {
         Start::New => Call::StartThread { settings, dynamic_tools: dynamic_tools::specs(setup) },
         Start::Resume(thread) => Call::ResumeThread(stored(thread, settings)),
         Start::Fork(thread) => Call::ForkThread(stored(thread, settings)),
-    })
+    }
 }

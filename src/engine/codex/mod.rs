@@ -5,6 +5,8 @@ mod conversation;
 mod dynamic_tools;
 mod failure;
 mod history;
+mod hook;
+mod in_time;
 mod launch;
 mod policy;
 mod prefix;
@@ -42,7 +44,7 @@ impl CodexEngine {
 
     /// A server with no thread, outside any project.
     async fn connect(&self) -> Result<(Connection, Handshake), Error> {
-        launch::connect(&self.executable, Path::new("/"), &[], &[]).await
+        launch::connect(&self.executable, Path::new("/"), &[], Default::default(), &[]).await
     }
 }
 
@@ -64,6 +66,7 @@ impl Engine for CodexEngine {
         let (mut connection, handshake) = self.connect().await?;
         let server = handshake.finish(&mut connection).await?;
         connection.process.close().await;
+        self.executable.manifest.check_version(server.version.as_deref())?;
         let auth = server.auth(&self.executable.environment)?;
         Ok(Readiness { path: Some(self.executable.path().await?), version: server.version, auth, advice: None })
     }

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+use super::hook::Trusted;
 use super::wire::Config;
-use crate::base::files;
 use crate::blocks::paragraphs;
 use crate::engine::{McpServer, Setup, Trust};
 use crate::event::Access;
@@ -16,6 +16,15 @@ use crate::{Environment, Error, ErrorKind};
 /// Codex says nothing to the model of why a command failed in its sandbox.
 const SANDBOX_NOTE: &str = "Without the network, a command in the sandbox cannot bind a port or use a socket. If that \
                             stops you, request network access, or tell the user that kinet's --network allows it.";
+
+/// Codex would cut the instruction files at 32 KiB.
+pub(super) const MAX_INSTRUCTION_BYTES: u64 = 16 << 20;
+
+/// What kinet asks of a thread for the sake of guidance.
+pub(super) struct Own {
+    pub trusted_hooks: BTreeMap<String, Trusted>,
+    pub lifts_limit: bool,
+}
 
 /// What a thread and a turn both assert.
 #[derive(Clone, Serialize)]
@@ -73,7 +82,11 @@ struct Overrides {
     retries_for_ever: bool,
     #[serde(rename = "tools.update_plan.enabled")]
     plans: bool,
-    project_doc_max_bytes: Option<u32>,
+    #[serde(rename = "features.omit_skill_descriptions")]
+    omits_skill_descriptions: bool,
+    project_doc_max_bytes: Option<u64>,
+    #[serde(rename = "hooks.state")]
+    trusted_hooks: BTreeMap<String, Trusted>,
     default_permissions: Option<String>,
     permissions: Option<BTreeMap<String, PermissionProfile>>,
     /// While a profile hides anything, a command that leaves the sandbox still has no network. This lets it ask for that.
@@ -152,13 +165,16 @@ pub(super) struct Profile {
 impl Profile {
     /// Where Codex's sandbox does not work, nothing is hidden, since even an approved command would need it for that. It
     /// blocks.
-    pub fn new(setup: &Setup, environment: &Environment, has_sandbox: bool) -> Result<Self, Error> {
+    pub fn new(
+        setup: &Setup,
+        environment: &Environment,
+        hook_folder: PathBuf,
+        has_sandbox: bool,
+    ) -> Result<Self, Error> {
         let temporary = ScratchFolder::new(environment)?;
         let mut confinement = setup.bounds.confinement.and_write(temporary.path());
-        // While nothing is hidden, a rule in the user's Codex settings takes a command out of the sandbox.
-        let hidden = temporary.path().join(".hidden");
-        files::create_private_dir(&hidden)?;
-        confinement.paths.insert(hidden, Permit::Hide);
+        // This is always there. If nothing were hidden, a rule of the user's could take a command out of the sandbox.
+        confinement.paths.insert(hook_folder, Permit::Hide);
         let entries = confinement.paths.iter().filter_map(|(path, permit)| {
             let word = match permit {
                 Permit::Write => "write",
@@ -185,10 +201,12 @@ pub(super) fn guarded(setup: &Setup) -> Vec<PathBuf> {
 pub(super) fn thread_settings(
     setup: &Setup,
     profile: Option<&Profile>,
+    Own { trusted_hooks, lifts_limit }: Own,
     users: &Config,
 ) -> Result<ThreadSettings, Error> {
-    let project_doc_max_bytes = (!setup.project_files).then_some(0);
-    let mut config = Overrides { plans: true, project_doc_max_bytes, ..Overrides::default() };
+    let project_doc_max_bytes =
+        if setup.project_files { lifts_limit.then_some(MAX_INSTRUCTION_BYTES) } else { Some(0) };
+    let mut config = Overrides { plans: true, project_doc_max_bytes, trusted_hooks, ..Overrides::default() };
     let mut confinement = Confinement::Sandbox("danger-full-access");
     if let Some(Profile { name, filesystem, temporary }) = profile {
         let (filesystem, network) = (filesystem.clone(), Network { enabled: setup.network });

@@ -17,6 +17,8 @@ pub(super) enum Call {
     ReadAccount {},
     #[serde(rename = "config/read")]
     ReadConfig { cwd: String },
+    #[serde(rename = "hooks/list")]
+    ListHooks {},
     #[serde(rename = "command/exec")]
     Execute { command: [&'static str; 3], sandbox_policy: SandboxKind },
     #[serde(rename = "model/list")]

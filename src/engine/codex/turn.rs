@@ -7,12 +7,13 @@ use serde_json::Value;
 
 use super::approval::{self, Verdict};
 use super::history::Message;
+use super::in_time::{InTime, Rules};
 use super::launch::OpenThread;
 use super::prefix::{Outgoing, Parcel};
 use super::send::{Call, Input};
 use super::state::State;
 use super::translate::{Signal, Translator};
-use super::wire::{Frame, ServerRequest, ToolCall, TurnOpened};
+use super::wire::{Body, Frame, Notification, ServerRequest, ToolCall, TurnOpened};
 use super::{dynamic_tools, failure};
 use crate::Error;
 use crate::blocks::{Blocks, Happened};
@@ -45,6 +46,7 @@ pub(super) struct Turn<'a> {
     translator: &'a mut Translator,
     placeholders: &'a mut Placeholders,
     state: &'a mut State,
+    pub in_time: InTime<'a>,
     schema: Option<Value>,
     /// The messages that were sent and that the thread does not hold yet, oldest first.
     on_the_way: VecDeque<(Id, Parcel)>,
@@ -54,6 +56,8 @@ pub(super) struct Turn<'a> {
     pub has_prompt: bool,
     /// Whether a compaction may have taken guidance that has not been sent again.
     must_restate: bool,
+    /// Whether the last step left rules in Codex's queue, which after a compaction only a steer empties.
+    has_queued_rules: bool,
     /// The turns of Codex's that were told to stop.
     interrupted: BTreeSet<String>,
     /// The threads whose commands are to be ended once they have stopped.
@@ -72,6 +76,8 @@ pub(super) enum Awaited {
     Steer(Option<String>),
     /// The user's words on a denial went in, so the denial can follow.
     Note(Id, Verdict),
+    /// Rules went in, so the call that they are for can go on.
+    Rules(Box<Rules>),
     Cleaning,
 }
 
@@ -82,12 +88,8 @@ impl Protocol for Turn<'_> {
 
     async fn take_line(&mut self, line: &[u8]) {
         match Frame::parse(line) {
-            Frame::Notification(notification) => {
-                if let Some(signal) = self.translator.take(notification) {
-                    self.take_signal(signal);
-                }
-            }
-            Frame::Reply(id, reply) => self.take_reply(&id, reply),
+            Frame::Notification(notification) => self.take_notification(notification).await,
+            Frame::Reply(id, reply) => self.take_reply(&id, reply).await,
             Frame::Approval(id, request) => self.ask(id, request),
             Frame::ToolCall(id, call) => self.call_host_tool(id, call),
             Frame::Unknown(id, method) => {
@@ -147,7 +149,7 @@ impl Protocol for Turn<'_> {
     /// Sends again what a compaction takes, while Codex is still writing the summary. It has to be a steer, because
     /// injected text alone would wait until after the next request.
     fn take_late_pieces(&mut self, blocks: Blocks) {
-        if blocks.pieces().is_empty() {
+        if blocks.pieces().is_empty() && !std::mem::take(&mut self.has_queued_rules) {
             return;
         }
         let Outgoing { ahead, text, mut parcel } = Outgoing::new(&blocks, "", RESTATED);
@@ -172,7 +174,7 @@ impl Protocol for Turn<'_> {
 }
 
 impl<'a> Turn<'a> {
-    pub fn new(running: &'a mut Running, state: &'a mut State, schema: Option<Value>) -> Self {
+    pub fn new(running: &'a mut Running, state: &'a mut State, in_time: InTime<'a>, schema: Option<Value>) -> Self {
         let Running { peer, thread, translator, placeholders, .. } = running;
         translator.reset();
         Self {
@@ -181,11 +183,13 @@ impl<'a> Turn<'a> {
             translator,
             placeholders,
             state,
+            in_time,
             schema,
             on_the_way: VecDeque::new(),
             asked: HashMap::new(),
             has_prompt: false,
             must_restate: false,
+            has_queued_rules: false,
             interrupted: BTreeSet::new(),
             to_clean: BTreeSet::new(),
         }
@@ -202,6 +206,31 @@ impl<'a> Turn<'a> {
             }
             None => self.start_turn(input, parcel),
         }
+    }
+
+    async fn take_notification(&mut self, notification: Notification) {
+        let thread = notification.origin.thread_id.as_ref().unwrap_or(&self.thread.id);
+        let (is_main, agent) = (*thread == self.thread.id, self.translator.threads.agent_of(thread));
+        let rules = match (&notification.body, &mut self.thread.hook) {
+            (Body::HookStarted, Some(hook)) => match hook.next_run().await {
+                Some(run) => self.in_time.take_run(run, self.translator).await,
+                None => None,
+            },
+            (Body::ItemStarted(item), hook) if is_main => self.in_time.take_item(item, hook.is_some()).await,
+            (Body::TokenUsage(_), _) if is_main || agent.is_some() => {
+                let brings_rules = self.in_time.end_step(agent).await;
+                self.has_queued_rules = if is_main { brings_rules } else { self.has_queued_rules };
+                None
+            }
+            _ => None,
+        };
+        if let Some(rules) = rules {
+            self.request(Call::inject(&self.thread.id, rules.blocks.head()), Some(Awaited::Rules(Box::new(rules))));
+        }
+        if let Some(signal) = self.translator.take(notification) {
+            self.take_signal(signal);
+        }
+        self.in_time.brief_sub_agents(self.translator).await;
     }
 
     fn take_signal(&mut self, signal: Signal) {
@@ -273,7 +302,7 @@ impl<'a> Turn<'a> {
         id
     }
 
-    fn take_reply(&mut self, id: &Id, reply: Result<Payload, Failure>) {
+    async fn take_reply(&mut self, id: &Id, reply: Result<Payload, Failure>) {
         let Some(awaited) = self.peer.settle(id) else { return };
         let is_stopping = self.translator.is_stopped();
         let outcome = match awaited {
@@ -298,6 +327,13 @@ impl<'a> Turn<'a> {
                     self.start_turn(text_input(&text), Parcel::plain(&text));
                 }
                 Ok(())
+            }
+            Awaited::Rules(rules) => {
+                if reply.is_ok() {
+                    self.state.history.push(Message::new(&rules.blocks.head(), Some(rules.blocks.receipt())));
+                    self.save();
+                }
+                return self.in_time.settle(*rules, reply.is_ok()).await;
             }
             Awaited::Note(id, verdict) => return self.outbox().send(&rpc::response(id, verdict)),
             Awaited::Steer(_) | Awaited::Cleaning => Ok(()),

@@ -9,9 +9,9 @@ use serde::Deserialize;
 
 pub(crate) use self::user::UserFile;
 use super::{Capabilities, Profile};
-use crate::Error;
 use crate::blocks::Channel;
 use crate::guidance::discover::NativeLoading;
+use crate::{Error, ErrorKind};
 
 const CLAUDE: &str = include_str!("../../../engines/claude.toml");
 const CODEX: &str = include_str!("../../../engines/codex.toml");
@@ -47,6 +47,8 @@ pub(crate) struct Manifest {
     pub own_env: BTreeMap<String, String>,
     /// The command that installs it.
     pub install: Option<String>,
+    /// The oldest version that works, such as `2.1.314`.
+    pub oldest_version: Option<String>,
     pub injection: Injection,
     #[serde(default)]
     pub loads: NativeLoading,
@@ -111,6 +113,20 @@ impl Manifest {
 
     pub(crate) fn title(&self) -> &str {
         self.title.as_deref().unwrap_or(&self.name)
+    }
+
+    /// Refuses a version that is known to be too old.
+    pub(crate) fn check_version(&self, found: Option<&str>) -> Result<(), Error> {
+        let numbers = |text: &str| Vec::from_iter(text.split(['.', '-', ' ']).map_while(|it| it.parse::<u64>().ok()));
+        match found.zip(self.oldest_version.as_deref()) {
+            Some((found, oldest)) if !numbers(found).is_empty() && numbers(found) < numbers(oldest) => {
+                let how = self.install.as_ref().map(|command| format!(" with `{command}`")).unwrap_or_default();
+                let message =
+                    format!("{} {found} is too old: kinet needs {oldest} or later. Update it{how}.", self.title());
+                Err(Error::new(ErrorKind::Unsupported, message))
+            }
+            _ => Ok(()),
+        }
     }
 
     pub(crate) fn profile(&self) -> Profile {

@@ -5,16 +5,21 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::entries;
 use super::rules::markdown;
+use super::skill_arguments::fill_in;
+use super::{Guidance, NativeLoading, entries};
 use crate::base::{files, text};
 use crate::blocks::{Block, Piece, When};
+use crate::event::Notice;
 use crate::workspace::Project;
 use crate::{Environment, Error};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 /// The most of one kind that are listed.
-const MAX_LISTED: usize = 500;
+const MAX_LISTED: usize = 10_000;
+const MAX_OFFER_CHARS: usize = 8_000;
+const MAX_DESCRIPTION_CHARS: usize = 400;
+const OFFER: &str = "When one of these fits the task, read its file and follow it.";
 const MAX_COMMAND_DEPTH: usize = 3;
 /// Each agent's folder, and the variable that moves the one in the home folder.
 const FOLDERS: [(&str, Option<&str>); 4] =
@@ -56,8 +61,16 @@ pub(crate) enum Kind {
 pub(crate) struct Extensions<'a> {
     project: &'a Project,
     user_home: Option<&'a Path>,
-    /// Each folder, and whether it is the user's own, whose links may lead anywhere.
-    folders: Vec<(PathBuf, bool)>,
+    folders: Vec<(PathBuf, Home)>,
+}
+
+/// Whose folder something lies in.
+#[derive(Clone, Copy)]
+struct Home {
+    /// Such as `.claude`.
+    agent: &'static str,
+    /// The user's own links may lead anywhere.
+    is_users: bool,
 }
 
 impl<'a> Extensions<'a> {
@@ -70,26 +83,71 @@ impl<'a> Extensions<'a> {
         let user_home = environment.home();
         let in_project =
             project.folders().into_iter().rev().filter(|folder| with_project && Some(*folder) != user_home);
-        let in_project = in_project.flat_map(|folder| FOLDERS.map(|(name, _)| (folder.join(name), false)));
-        let in_home = FOLDERS.into_iter().filter_map(|(name, variable)| {
-            match variable.and_then(|name| environment.get_os(name)) {
-                Some(moved) => Some(PathBuf::from(moved)),
-                None if name == ".kinet" => Some(kinet_home.to_owned()),
-                None => Some(user_home?.join(name)),
-            }
+        let in_project = in_project
+            .flat_map(|folder| FOLDERS.map(|(agent, _)| (folder.join(agent), Home { agent, is_users: false })));
+        let in_home = FOLDERS.into_iter().filter_map(|(agent, variable)| {
+            let folder = match variable.and_then(|name| environment.get_os(name)) {
+                Some(moved) => PathBuf::from(moved),
+                None if agent == ".kinet" => kinet_home.to_owned(),
+                None => user_home?.join(agent),
+            };
+            Some((folder, Home { agent, is_users: true }))
         });
-        Self { project, user_home, folders: in_project.chain(in_home.map(|folder| (folder, true))).collect() }
+        Self { project, user_home, folders: in_project.chain(in_home).collect() }
     }
 
     pub(crate) fn list(&self, kind: Kind) -> Vec<Definition> {
         let mut found = BTreeMap::new();
-        for (name, path, is_users) in self.files(kind).take(MAX_LISTED) {
-            if let (false, Ok(text)) = (found.contains_key(&name), self.read(&path, is_users)) {
+        for (name, path, home) in self.files(kind).take(MAX_LISTED) {
+            if let (false, Ok(text)) = (found.contains_key(&name), self.read(&path, home)) {
                 let description = describe(&path, &text).map(|description| text::summary(&description, 200));
                 found.insert(name.clone(), Definition { name, source: self.label(&path), description });
             }
         }
         found.into_values().collect()
+    }
+
+    /// The piece that tells the model of each skill, as far as the engine does not.
+    pub(crate) fn offer(&self, loads: &NativeLoading, trust_withheld: bool) -> Guidance {
+        let is_listed = |home: Home| {
+            loads.skill_folders.iter().any(|it| it == home.agent)
+                && (home.is_users || !(loads.needs_trust && trust_withheld))
+        };
+        let mut nearest = BTreeMap::new();
+        for (name, path, home) in self.files(Kind::Skill) {
+            // A skill is often linked into several agents' folders.
+            nearest.entry(name).or_insert((path, home, false)).2 |= is_listed(home);
+        }
+        let (mut lines, mut room, mut left_out) = (Vec::new(), MAX_OFFER_CHARS, 0);
+        for (name, (path, home, is_listed)) in nearest.into_iter().filter(|(_, it)| !it.2 || loads.hides_skill_paths) {
+            let Ok(text) = self.read(&path, home) else { continue };
+            if markdown::parse(&text).text("disable-model-invocation").is_some_and(|value| value == "true") {
+                continue;
+            }
+            let description = text::summary(&describe(&path, &text).unwrap_or_default(), MAX_DESCRIPTION_CHARS);
+            let line = if is_listed {
+                format!("- {}", path.display())
+            } else {
+                format!("- {name} ({}): {description}", path.display())
+            };
+            match room.checked_sub(line.chars().count() + 1) {
+                Some(left) => {
+                    room = left;
+                    lines.push(line);
+                }
+                None => left_out += usize::from(!is_listed),
+            }
+        }
+        let mut guidance = Guidance::default();
+        if left_out > 0 {
+            lines.push(format!("[… {left_out} more skills are not listed …]"));
+            let message =
+                format!("{left_out} skills did not fit in the model's list. You can still invoke them by name.");
+            guidance.notices.push(Notice::warning("guidance_cut", message));
+        }
+        let body = format!("{OFFER}\n\n{}", lines.join("\n"));
+        guidance.blocks.extend((!lines.is_empty()).then(|| Piece::new(Block::Context, "skill-list", "Skills", &body)));
+        guidance
     }
 
     /// Whether `name` is a skill or a command.
@@ -100,12 +158,12 @@ impl<'a> Extensions<'a> {
     /// The body of a skill or a command, with its arguments filled in, as a piece for one turn.
     pub(crate) fn invoke(&self, name: &str, arguments: &str) -> Result<Piece, Error> {
         let unknown = || Error::invalid(format!("there is no skill or command {name:?}. `kinet context` lists them."));
-        let (path, is_users) = self.find(name).ok_or_else(unknown)?;
+        let (path, home) = self.find(name).ok_or_else(unknown)?;
         let source = self.label(&path);
-        let text =
-            self.read(&path, is_users).map_err(|problem| Error::invalid(format!("{source} {problem}. Mend it.")))?;
-        let folder = path.parent().unwrap_or(&path).display();
-        let body = fill_in(markdown::parse(&text).body.trim(), arguments);
+        let text = self.read(&path, home).map_err(|problem| Error::invalid(format!("{source} {problem}. Mend it.")))?;
+        let folder = path.parent().unwrap_or(&path);
+        let body = fill_in(markdown::parse(&text).body.trim(), arguments, (home.agent == ".claude").then_some(folder));
+        let folder = folder.display();
         let body = format!("The user invoked this for this turn. Paths in it start at {folder}.\n\n{body}");
         Ok(Piece::new(Block::Rules, source, &format!("Skill ({name})"), &body).when(When::Invoked))
     }
@@ -113,9 +171,9 @@ impl<'a> Extensions<'a> {
     pub(crate) fn plugins(&self) -> Vec<Plugin> {
         // A nearer file can turn off what a farther one turns on.
         let mut decided = BTreeMap::new();
-        for (folder, is_users) in &self.folders {
+        for (folder, home) in &self.folders {
             for path in ["settings.local.json", "settings.json", "config.toml"].map(|name| folder.join(name)) {
-                let switches = self.read(&path, *is_users).map(|text| plugin_switches(&text));
+                let switches = self.read(&path, *home).map(|text| plugin_switches(&text));
                 for (name, enabled) in switches.unwrap_or_default() {
                     decided.entry(name).or_insert_with(|| enabled.then(|| self.label(&path)));
                 }
@@ -125,13 +183,13 @@ impl<'a> Extensions<'a> {
         enabled.take(MAX_LISTED).collect()
     }
 
-    fn find(&self, name: &str) -> Option<(PathBuf, bool)> {
+    fn find(&self, name: &str) -> Option<(PathBuf, Home)> {
         let mut invocable = self.files(Kind::Skill).chain(self.files(Kind::Command));
-        invocable.find(|(own, ..)| own == name).map(|(_, path, is_users)| (path, is_users))
+        invocable.find(|(own, ..)| own == name).map(|(_, path, home)| (path, home))
     }
 
-    fn files(&self, kind: Kind) -> impl Iterator<Item = (String, PathBuf, bool)> {
-        self.folders.iter().flat_map(move |(folder, is_users)| {
+    fn files(&self, kind: Kind) -> impl Iterator<Item = (String, PathBuf, Home)> {
+        self.folders.iter().flat_map(move |(folder, home)| {
             let named = match kind {
                 Kind::Skill => skills_in(&folder.join("skills")),
                 Kind::Command => {
@@ -139,13 +197,13 @@ impl<'a> Extensions<'a> {
                 }
                 Kind::Agent => files_in(&folder.join("agents"), "", &["md", "toml"]),
             };
-            named.into_iter().map(|(name, path)| (name, path, *is_users))
+            named.into_iter().map(|(name, path)| (name, path, *home))
         })
     }
 
     /// The error reads on from the file's name.
-    fn read(&self, path: &Path, is_users: bool) -> Result<String, String> {
-        if !is_users && path.canonicalize().is_ok_and(|real| !self.project.owns(&real)) {
+    fn read(&self, path: &Path, home: Home) -> Result<String, String> {
+        if !home.is_users && path.canonicalize().is_ok_and(|real| !self.project.owns(&real)) {
             return Err("links to a file outside the project".to_owned());
         }
         files::read_text(path, MAX_FILE_BYTES).map_err(|cause| cause.to_string())
@@ -210,25 +268,4 @@ fn plugin_switches(text: &str) -> BTreeMap<String, bool> {
     }
     let plugins = toml::from_str::<CodexConfig>(text).map(|config| config.plugins).unwrap_or_default();
     plugins.into_iter().map(|(name, plugin)| (name, plugin.enabled != Some(false))).collect()
-}
-
-/// Replaces `$ARGUMENTS`, and `$1` to `$9` where there is such a word, in one pass so that the arguments stay text.
-fn fill_in(body: &str, arguments: &str) -> String {
-    let words =
-        shell_words::split(arguments).unwrap_or_else(|_| arguments.split_whitespace().map(Into::into).collect());
-    let mut parts = body.split('$');
-    let mut filled = parts.next().unwrap_or_default().to_owned();
-    for part in parts {
-        let word = match part.as_bytes() {
-            [_, b'0'..=b'9', ..] | [_, b'.' | b',', b'0'..=b'9', ..] => None,
-            [digit @ b'1'..=b'9', ..] => words.get(usize::from(digit - b'1')),
-            _ => None,
-        };
-        match (part.strip_prefix("ARGUMENTS"), word) {
-            (Some(rest), _) => filled.extend([arguments, rest]),
-            (None, Some(word)) => filled.extend([word, &part[1..]]),
-            (None, None) => filled.extend(["$", part]),
-        }
-    }
-    filled
 }

@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde_with::skip_serializing_none;
 
 use super::entries;
+use super::rules::markdown;
 use super::settings::{ContextSettings, Discovery};
 use crate::base::files;
 use crate::base::text::{head, summary};
@@ -156,7 +157,8 @@ fn is_doc(path: &Path) -> bool {
 
 fn read(project: &Project, path: &Path) -> Option<Doc> {
     let whole = files::read_text(path, MAX_FILE_BYTES).ok().filter(|text| !text.trim().is_empty())?;
-    let (title, summary) = title_and_first_sentence(head(&whole, 16_000));
+    let (heading, summary) = title_and_first_sentence(head(&whole, 16_000));
+    let title = markdown::parse(&whole).text("title").and_then(|title| tidy(&title, TITLE_CHARS)).or(heading);
     Some(Doc { path: project.label(path), title, summary })
 }
 

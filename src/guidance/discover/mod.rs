@@ -5,6 +5,7 @@ mod map;
 mod native;
 mod rules;
 mod settings;
+mod skill_arguments;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -14,12 +15,14 @@ pub(crate) use self::extensions::{Extensions, Kind};
 pub use self::map::Doc;
 pub(crate) use self::map::ProjectMap;
 pub(crate) use self::native::NativeLoading;
+pub(crate) use self::rules::below;
 #[cfg(feature = "testing")]
 pub(crate) use self::rules::budget::LIST_IS_FULL;
+pub(crate) use self::rules::budget::MAIN_LIST;
 #[cfg(any(test, fuzzing))]
 pub(crate) use self::rules::markdown::check_properties;
-pub(crate) use self::rules::{NATIVE_REASON, assemble};
-pub(crate) use self::settings::ContextSettings;
+pub(crate) use self::rules::{NATIVE_REASON, NEVER_APPLIES, assemble};
+pub(crate) use self::settings::{ContextSettings, Discovery};
 use crate::Environment;
 use crate::blocks::Blocks;
 use crate::event::Notice;

@@ -25,6 +25,12 @@ pub(crate) struct NativeLoading {
     pub imports: bool,
     /// Whether it drops front matter and HTML comments.
     pub strips_markup: bool,
+    /// The key in its `settings.json` that lists patterns of files to leave out.
+    pub excludes: Option<String>,
+    /// The agents' folders, such as `.claude`, whose skills it lists for the model.
+    pub skill_folders: Vec<String>,
+    /// Whether that list leaves out their paths.
+    pub hides_skill_paths: bool,
     /// How much it takes from the project's files in all.
     pub limit: Option<NativeLimit>,
     /// The user's own files.
@@ -85,6 +91,17 @@ impl NativeLoading {
         }
         found.sort();
         found
+    }
+
+    /// Whether `path` is one of the files that it would load from below `cwd` once it has read something there.
+    pub(super) fn is_below(&self, path: &Path, cwd: &Path) -> bool {
+        let is_named = |name: &String| path.ends_with(name);
+        let is_in = |name: &String| path.ancestors().any(|folder| folder.ends_with(name));
+        let inside = path.strip_prefix(cwd).unwrap_or("".as_ref());
+        let is_deeper = inside.iter().count() > 1 && !inside.starts_with(".claude");
+        let is_its_own =
+            self.files.iter().chain(&self.fallback_files).any(is_named) || self.rule_folders.iter().any(is_in);
+        self.excludes.is_some() && is_deeper && is_its_own
     }
 
     /// The engine's main file and its stand-ins, best first.

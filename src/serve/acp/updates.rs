@@ -182,6 +182,7 @@ fn completed(call: ToolCompleted, tail: String) -> acp::SessionUpdate {
     content.extend((!output.trim().is_empty()).then(|| literal(&output).into()));
     let remark = match (call.status, call.exit_code) {
         (ToolStatus::Denied, _) => Some("Denied.".to_owned()),
+        (ToolStatus::Held, _) => Some("Held until the agent has read its rules.".to_owned()),
         (ToolStatus::Cancelled, _) => Some("Cancelled.".to_owned()),
         (_, code) => code.filter(|code| *code != 0).map(|code| format!("Exit status {code}.")),
     };

@@ -35,6 +35,9 @@ export function turnsGiven(session, turns, chosen) {
     h('div', 'row spread', picker, delivery(engine, turn.channel)),
     bars.node,
     pieceTable(turn.pieces),
+    turn.later.map(({ agent, pieces }) =>
+      h('section', 'stack', h('h2', '', agent ? 'Given to a sub-agent' : 'Given in mid-turn'), pieceTable(pieces)),
+    ),
   );
 }
 

@@ -15,6 +15,7 @@ import { toolCall } from './tool-call.js';
  * @property {number} number
  * @property {Api.TurnStarted} started
  * @property {Api.PieceReport[]} pieces
+ * @property {{ agent?: string | null, pieces: Api.PieceReport[] }[]} later What was given after the prompt.
  * @property {string} channel
  * @property {string} model
  */
@@ -93,6 +94,11 @@ export class Transcript {
         return this.#start(event, event.turn ?? this.turns.length + 1);
       case 'context_injected':
         if (!turn) return;
+        if (turn.channel) {
+          turn.later.push({ agent: event.agent, pieces: event.pieces });
+          flow.append(h('p', 'aside', `Given ${event.pieces.map((piece) => piece.source).join(', ')}`));
+        }
+        if (event.agent) return;
         turn.channel = event.channel;
         turn.pieces = [
           ...turn.pieces.filter((old) => !event.pieces.some((piece) => piece.source === old.source)),
@@ -170,7 +176,7 @@ export class Transcript {
   #start(started, number) {
     const previous = this.turns.at(-1);
     const model = previous?.started.engine === started.engine ? previous.model : '';
-    const turn = { number, started, pieces: [], channel: '', model };
+    const turn = { number, started, pieces: [], later: [], channel: '', model };
     this.turns.push(turn);
     this.running = true;
     this.#byline = h('div', 'aside byline');

@@ -78,9 +78,9 @@ async fn real_engines_run_nothing_unconfined_without_bubblewrap_or_user_namespac
     let rig = Rig::new(direct_anthropic(), Scenario::new()).await?;
     let no_namespaces = "bwrap --unshare-user --disable-userns --uid 1000 --dev-bind / /";
     assert!(asking(&rig, no_namespaces, None, &ENGINES).await?.iter().all(|asks| *asks > 0));
-    // Codex brings a bubblewrap of its own.
+    // Codex, the second, brings a bubblewrap of its own.
     let asks = asking(&rig, "", Some(&path_without(&rig, &["bwrap"])?), &ENGINES).await?;
-    assert!(matches!(asks[..], [(1..), (1..), 0]), "{asks:?}");
+    assert!(matches!(asks[..], [(1..), 0, (1..)]), "{asks:?}");
     Ok(())
 }
 

@@ -299,3 +299,28 @@ async fn guidance_goes_in_an_argument_only_if_the_manifest_makes_room_for_it() -
     }
     Ok(())
 }
+
+on_targets!(a_cli_older_than_its_manifest_allows_is_refused: claude_fixture, codex_fixture, real_claude, real_codex);
+async fn a_cli_older_than_its_manifest_allows_is_refused(target: Target) -> Result<()> {
+    let rig = Rig::new(target, Scenario::new()).await?;
+    wrap(&rig, "oldest_version = '10.0'\ninstall = 'get-mine'")?;
+    for arguments in [&["run", "-e", "mine", "Go"][..], &["doctor"]] {
+        let output = kinet(&rig).args(arguments).output().await?;
+        let said = stdout(&output) + &stderr(&output);
+        assert!(said.contains("needs 10.0 or later. Update it with `get-mine`"), "{said}");
+    }
+    assert_eq!(rig.received(), "");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_claude_code_too_old_to_start_is_refused_by_its_version() -> Result<()> {
+    let script =
+        r#"[ "$1" = --version ] && exec echo "2.1.238 (Claude Code)"; echo "error: unknown option" >&2; exit 1"#;
+    let rig = Rig::new(direct_anthropic(), Scenario::new()).await?;
+    let runner = rig.builder().engine_command("claude", ["sh", "-c", script, "sh"]).build()?;
+    let events = run_turn(&runner.session("claude").cwd(rig.project()).open().await?, "Go").await;
+    let error = ending(&events).error.as_ref().unwrap();
+    assert!(error.message.contains("2.1.238 is too old: kinet needs 2.1.314"), "{error}");
+    Ok(())
+}

@@ -5,11 +5,11 @@ use std::path::Path;
 
 use anyhow::Result;
 use kinet::Event;
-use kinet::blocks::PieceStatus::{self, Duplicate, Injected, Native, Skipped};
+use kinet::blocks::PieceStatus::{self, Duplicate, Injected, Listed, Native, Skipped};
 use kinet::testing::{Rig, Scenario, Target};
 
 use crate::support::observe::{copies, notice_codes, pieces, status_of};
-use crate::support::{direct_anthropic, on_targets, run_turn};
+use crate::support::{direct_anthropic, on_targets, real_claude, run_turn};
 
 /// A rig whose project holds `files`. A name that starts with `~/` goes in the home folder.
 pub async fn rig_with(target: Target, files: &[(&str, &str)]) -> Result<Rig> {
@@ -139,19 +139,70 @@ async fn claude_keeps_its_own_files_outside_the_project(target: Target) -> Resul
     assert_copies(&rig, 1, &["USER-RULE", "USER-IMPORT", "OUTER-RULE", "AGENTS-RULE"]);
     assert_copies(&rig, 0, &["RUST-RULE"]);
     let sources = ["~/.claude/CLAUDE.md", "~/notes.md", ".claude/rules/rust.md", "AGENTS.md"];
-    assert_eq!(sources.map(|source| status_of(&events, source)), [Native, Native, Native, Injected].map(Some));
+    assert_eq!(sources.map(|source| status_of(&events, source)), [Native, Native, Listed, Injected].map(Some));
     Ok(())
 }
 
-on_targets!(a_cut_by_codex_is_reported_and_later_files_are_supplied: codex_fixture, real_codex);
-async fn a_cut_by_codex_is_reported_and_later_files_are_supplied(target: Target) -> Result<()> {
+on_targets!(a_long_agents_file_arrives_whole_on_codex: codex_fixture, real_codex);
+async fn a_long_agents_file_arrives_whole_on_codex(target: Target) -> Result<()> {
     let long = format!("FIRST-RULE\n{}LAST-RULE", "filler line\n".repeat(3_000));
     let rig = rig_with(target, &[("AGENTS.md", &long), ("part/AGENTS.md", "PART-RULE")]).await?;
     let events = turn_in(&rig, "part").await?;
-    assert_copies(&rig, 1, &["FIRST-RULE", "PART-RULE"]);
-    assert_copies(&rig, 0, &["LAST-RULE"]);
-    assert!(pieces(&events)[0].reason.as_ref().is_some_and(|reason| reason.contains("first 32768 of")));
-    assert!(notice_codes(&events).contains(&"guidance_cut"));
+    assert_copies(&rig, 1, &["FIRST-RULE", "LAST-RULE", "PART-RULE"]);
+    assert!(notice_codes(&events).is_empty());
+    Ok(())
+}
+
+on_targets!(the_users_rules_for_any_agent_reach_every_engine);
+async fn the_users_rules_for_any_agent_reach_every_engine(target: Target) -> Result<()> {
+    let files = [
+        (".cline/rules/a.md", "CLINE-RULE"),
+        ("../home/.claude/rules/a.md", "CLAUDE-RULE"),
+        ("../home/.codex/AGENTS.md", "CODEX-RULE"),
+    ];
+    let rig = rig_with(target, &files).await?;
+    turn_in(&rig, "").await?;
+    assert_copies(&rig, 1, &["CLINE-RULE", "CLAUDE-RULE", "CODEX-RULE"]);
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "needs the real CLIs"]
+async fn real_claude_has_each_file_once_in_a_worktree_inside_its_checkout() -> Result<()> {
+    let rig = rig_with(real_claude(), &[("CLAUDE.md", "OUTER-RULE")]).await?;
+    let script = "git -c user.name=Test -c user.email=test@example.invalid commit -qm First --allow-empty && git worktree add -q inner";
+    let mut git = std::process::Command::new("sh");
+    assert!(
+        git.args(["-c", script]).env_clear().envs(rig.environment()).current_dir(rig.project()).status()?.success()
+    );
+    rig.write("inner/AGENTS.md", "INNER-RULE")?;
+    let events = turn_in(&rig, "inner").await?;
+    assert_eq!(rule_statuses(&events), [("AGENTS.md", Native)]);
+    assert_copies(&rig, 1, &["INNER-RULE"]);
+    assert_copies(&rig, 0, &["OUTER-RULE"]);
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "needs the real CLIs"]
+async fn real_claude_leaves_out_what_its_settings_exclude_and_the_rest_arrives() -> Result<()> {
+    let files = [
+        ("../home/.claude/settings.json", r#"{"claudeMdExcludes": ["**/project/CLAUDE.md"]}"#),
+        ("CLAUDE.md", "EXCLUDED-RULE"),
+        ("AGENTS.md", "AGENTS-RULE"),
+        (".claude/rules/a.md", "@../../web/CLAUDE.md"),
+        ("web/CLAUDE.md", "IMPORTED-RULE"),
+        ("docs/AGENTS.md", "LINKED-RULE"),
+    ];
+    let rig = rig_with(real_claude(), &files).await?;
+    for is_linked in [false, true] {
+        if is_linked {
+            std::os::unix::fs::symlink("docs/AGENTS.md", rig.project().join("CLAUDE.local.md"))?;
+        }
+        assert_eq!(status_of(&turn_in(&rig, "").await?, "CLAUDE.md"), Some(Skipped));
+        let counts = ["EXCLUDED-RULE", "AGENTS-RULE", "IMPORTED-RULE", "LINKED-RULE"].map(|rule| copies(&rig, rule));
+        assert_eq!(counts, [0, 1, 1, is_linked.into()]);
+    }
     Ok(())
 }
 

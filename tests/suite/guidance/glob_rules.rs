@@ -45,12 +45,7 @@ async fn a_tool_that_touches_a_match_brings_the_rule_once(target: Target) -> Res
     rig.write("db/a.sql", "select 1;\n")?;
     let session = rig.session().open().await?;
     run_turn(&session, "Go").await;
-    if rig.target().engine() == "direct" {
-        assert_eq!(
-            rig.model().requests().iter().map(|request| request.count("SQL-RULE")).collect::<Vec<_>>(),
-            [0, 1, 1]
-        );
-    }
+    assert_eq!(copies(&rig, "SQL-RULE"), 1);
     for _ in 0..2 {
         run_turn(&session, "Go on").await;
         assert_eq!(copies(&rig, "SQL-RULE"), 1);

@@ -30,7 +30,7 @@ async fn rig(target: Target) -> Result<Rig> {
 
 fn verify(rig: &Rig) -> Command {
     let mut command = kinet(rig);
-    command.args(["verify", "--engine", rig.target().engine()]);
+    command.args(["verify", "--first-turn", "--engine", rig.target().engine()]);
     command
 }
 
@@ -169,7 +169,7 @@ async fn real_claude_fails_when_it_drops_or_doubles_text() -> Result<()> {
     rig.write("CLAUDE.md", "Prices are in cents.")?;
     rig.write("KINET.md", "Weights are in grams.")?;
     let cases = [
-        (r#"exec "$cli" "$@" --append-system-prompt other"#, "KINET.md", "missing", json!([])),
+        (r#"exec "$cli" "$@" --append-system-prompt-file /dev/null"#, "KINET.md", "missing", json!([])),
         (r#"CLAUDE_CODE_DISABLE_CLAUDE_MDS=1 exec "$cli" "$@""#, "CLAUDE.md", "missing", json!([])),
         (
             r#"cp KINET.md "$HOME/.claude/CLAUDE.md"; exec "$cli" "$@""#,
@@ -191,10 +191,12 @@ async fn real_claude_fails_when_it_drops_or_doubles_text() -> Result<()> {
 async fn real_codex_fails_when_it_drops_or_doubles_text() -> Result<()> {
     let rig = rig(real_codex()).await?;
     rig.write("AGENTS.md", "Prices are in cents.")?;
-    let cases =
-        [("project_doc_max_bytes=9", "0× MISSING"), ("developer_instructions='Prices are in cents.'", "DOUBLED")];
-    for (setting, cell) in cases {
-        let output = verify_through(&rig, &format!(r#"exec "$cli" "$@" -c "{setting}""#))?.output().await?;
+    let cases = [
+        (r#"sed -u 's/max_bytes":[0-9]*/max_bytes":9/' | "$cli" "$@""#, "0× MISSING"),
+        (r#"exec "$cli" "$@" -c "developer_instructions='Prices are in cents.'""#, "DOUBLED"),
+    ];
+    for (body, cell) in cases {
+        let output = verify_through(&rig, body)?.output().await?;
         assert_exit(&output, 1);
         let table = stdout(&output);
         assert!(table.lines().any(|row| row.starts_with("AGENTS.md") && row.ends_with(cell)), "{table}");
@@ -294,5 +296,18 @@ async fn a_missing_cli_fails_only_when_it_was_asked_for() -> Result<()> {
     assert!(table.contains("1× system_prompt (cut)") && table.matches("not installed").count() == 2, "{table}");
     assert_eq!(report(kinet(&rig).args(["verify", "-e", "codex"]), 1).await?["outcome"], "not_installed");
     assert_exit(&kinet(&rig).args(["verify", "-e", "nothing"]).output().await?, 2);
+    Ok(())
+}
+
+on_targets!(a_whole_session_is_followed_and_long_rules_draw_no_warning: direct_anthropic, real_claude, real_codex);
+async fn a_whole_session_is_followed_and_long_rules_draw_no_warning(target: Target) -> Result<()> {
+    let rig = rig(target).await?;
+    rig.write("AGENTS.md", "Prices are in cents. ".repeat(1_000))?;
+    let report = report(kinet(&rig).args(["verify", "--engine", rig.target().engine()]), 0).await?;
+    let steps: Vec<_> =
+        report["steps"].as_array().into_iter().flatten().filter_map(|check| check["step"].as_str()).collect();
+    let all = ["a first turn", "a touch", "a changed rule", "a resume", "a compaction", "a sub-agent"];
+    assert_eq!(steps, all[..if rig.target().engine() == "direct" { 5 } else { 6 }]);
+    assert_eq!(report["notices"], json!([]));
     Ok(())
 }

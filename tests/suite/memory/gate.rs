@@ -199,7 +199,10 @@ async fn an_agent_only_proposes_what_needs_the_users_say_even_if_all_is_allowed(
     run_turn(&rig.session().resume_latest().access(Access::ReadOnly).open().await?, "Two").await;
 
     let store = rig.runner().memory(rig.project())?;
-    assert_eq!((snapshot(rig.project()), store.memories().entries, store.items().entries), (before, vec![], vec![]));
+    // Claude Code's sandbox leaves empty files there.
+    let mut after = snapshot(rig.project());
+    after.retain(|path, bytes| !(bytes.is_empty() && path.starts_with(rig.project().join(".git"))));
+    assert_eq!((after, store.memories().entries, store.items().entries), (before, vec![], vec![]));
     let proposals = store.proposals().entries;
     assert_eq!(proposals.len(), 5, "{proposals:#?}");
     proposals.iter().try_for_each(|proposal| store.accept(&proposal.id).map(drop))?;

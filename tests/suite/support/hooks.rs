@@ -15,12 +15,18 @@ pub const REFUSAL_REASON: &str = "That word is not allowed here";
 /// Gives a real CLI in the rig's home a `UserPromptSubmit` hook that refuses each message which holds `word`. Call it before a
 /// session opens.
 pub async fn refuse_prompts_with(rig: &Rig, cli: Cli, word: &str) -> Result<()> {
-    // In a file of its own, since a CLI may quote the hook's command.
-    let script = rig.home().join("refuse.sh");
     let word = shell_words::quote(word);
-    fs::write(&script, format!("if grep -qF -- {word}; then echo '{REFUSAL_REASON}' >&2; exit 2; fi\n"))?;
+    add(rig, cli, "UserPromptSubmit", &format!("if grep -qF -- {word}; then echo '{REFUSAL_REASON}' >&2; exit 2; fi"))
+        .await
+}
+
+/// Gives a real CLI in the rig's home a hook that runs `body` on `event`.
+pub async fn add(rig: &Rig, cli: Cli, event: &str, body: &str) -> Result<()> {
+    // In a file of its own, since a CLI may quote the hook's command.
+    let script = rig.home().join("hook.sh");
+    fs::write(&script, body)?;
     let command = shell_words::join(["/bin/sh", &script.to_string_lossy()]);
-    let hooks = json!({ "hooks": { "UserPromptSubmit": [{ "hooks": [{ "type": "command", "command": command }] }] } });
+    let hooks = json!({ "hooks": { event: [{ "hooks": [{ "type": "command", "command": command }] }] } });
     if cli == Cli::Claude {
         fs::create_dir_all(rig.home().join(".claude"))?;
         return Ok(fs::write(rig.home().join(".claude/settings.json"), hooks.to_string())?);

@@ -21,7 +21,7 @@ use super::wire::{
 };
 use crate::engine::kit::{HostTool, Outbox, Voice};
 use crate::engine::{Finish, TurnInput, prompt_hook};
-use crate::event::{Compacted, EngineReady, Notice};
+use crate::event::{Compacted, EngineReady, Notice, ToolStatus};
 use crate::{Error, ErrorKind};
 
 /// The model that the CLI names on messages of its own making.
@@ -51,6 +51,8 @@ pub(super) struct Translator {
     pub fatal: Option<Error>,
     /// Whether the CLI says that it confines commands.
     pub has_sandbox: bool,
+    /// The version that its greeting states.
+    pub version: Option<String>,
     meter: Meter,
     is_greeted: bool,
     account: Account,
@@ -210,7 +212,7 @@ impl Translator {
             return;
         }
         self.is_greeted = true;
-        self.account = response.response.account;
+        (self.account, self.version) = (response.response.account, response.response.claude_code_version);
         // Without it there is no hook, and the access level would not hold.
         if let Some(error) = response.error {
             let message = format!("Claude Code refused to initialize: {error}. Update it with `claude update`.");
@@ -231,7 +233,9 @@ impl Translator {
         match system.subtype {
             SystemKind::Init => return self.init(system),
             SystemKind::ApiRetry => self.retry(&system),
-            SystemKind::PermissionDenied => self.calls.denied(&system.tool_use_id.unwrap_or_default()),
+            SystemKind::PermissionDenied => {
+                self.calls.stopped(&system.tool_use_id.unwrap_or_default(), ToolStatus::Denied)
+            }
             SystemKind::Informational if !system.content.is_empty() => {
                 let notice = if system.level == "warning" { Notice::warning } else { Notice::info };
                 self.out.emit(None, notice("engine", system.content));

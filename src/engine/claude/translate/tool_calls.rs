@@ -19,6 +19,8 @@ pub(in super::super) struct ToolCalls {
     pub is_interrupted: bool,
     /// Whether any command has gone on in the background.
     pub has_background_command: bool,
+    /// The id of the main agent's latest message with a result.
+    pub last_result: String,
     cwd: PathBuf,
     in_turn: HashMap<String, Call>,
 }
@@ -28,7 +30,8 @@ struct Call {
     running: Option<ToolStarted>,
     agent: Option<String>,
     is_shown: bool,
-    is_denied: bool,
+    /// The status, if kinet kept it from running.
+    stopped_as: Option<ToolStatus>,
     expected_change: Option<Change>,
 }
 
@@ -62,9 +65,9 @@ impl ToolCalls {
         self.in_turn.get(id).is_some_and(|call| call.running.is_none())
     }
 
-    pub fn denied(&mut self, id: &str) {
+    pub fn stopped(&mut self, id: &str, status: ToolStatus) {
         if let Some(call) = self.in_turn.get_mut(id) {
-            call.is_denied = true;
+            call.stopped_as.get_or_insert(status);
         }
     }
 
@@ -86,6 +89,9 @@ impl ToolCalls {
     /// Takes the results in a `user` frame, and says whether they changed the plan.
     pub fn complete(&mut self, out: &mut Outbox, mut frame: MessageFrame) -> bool {
         let mut changed_plan = false;
+        if frame.parent_tool_use_id.is_none() {
+            self.last_result = std::mem::take(&mut frame.uuid);
+        }
         for result in frame.message.content.iter().filter(|block| block.kind == BlockKind::ToolResult) {
             let Some(entry) = self.in_turn.get_mut(&result.id) else { continue };
             let Some(call) = entry.running.take() else { continue };
@@ -94,8 +100,7 @@ impl ToolCalls {
             let status = match result.is_error {
                 None | Some(false) => ToolStatus::Ok,
                 _ if self.is_interrupted => ToolStatus::Cancelled,
-                _ if entry.is_denied || is_rejected => ToolStatus::Denied,
-                _ => ToolStatus::Failed,
+                _ => entry.stopped_as.unwrap_or(if is_rejected { ToolStatus::Denied } else { ToolStatus::Failed }),
             };
             let details = std::mem::take(&mut frame.tool_use_result);
             self.has_background_command |= details.background_task_id.is_some();
@@ -135,6 +140,6 @@ impl ToolCalls {
 
 impl Call {
     fn new(call: ToolStarted, agent: Option<String>) -> Self {
-        Self { running: Some(call), agent, is_shown: false, is_denied: false, expected_change: None }
+        Self { running: Some(call), agent, is_shown: false, stopped_as: None, expected_change: None }
     }
 }

@@ -9,6 +9,7 @@ mod usage;
 
 use std::collections::BTreeSet;
 
+pub(super) use tools::started;
 pub(super) use usage::Reading;
 
 use super::failure;
@@ -152,6 +153,7 @@ impl Translator {
             Body::TurnStarted => self.turn_started(&id, turn_id),
             Body::TokenUsage(report) if is_stale => drop(thread.meter.advance(&report)),
             _ if is_stale => {}
+            Body::HookStarted => {}
             Body::Delta { stream, item, text } => self.delta(&id, stream, item, text),
             Body::ReasoningPart { item } => {
                 if thread.texts.iter().any(|open| open.key == item) {

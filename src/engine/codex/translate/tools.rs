@@ -5,7 +5,8 @@ use std::path::Path;
 use serde_json::json;
 
 use super::super::wire::{
-    ActionKind, CommandExecution, FileChange, FileChangeKind, Item, ItemKind, ItemStatus, NamedCall, unwrap_shell,
+    ActionKind, CommandExecution, FileChange, FileChangeKind, Item, ItemKind, ItemStatus, NamedCall, patched_files,
+    unwrap_shell,
 };
 use crate::base::text::summary;
 use crate::event::{Change, ChangeKind, ToolCompleted, ToolKind, ToolStarted, ToolStatus};
@@ -13,7 +14,7 @@ use crate::event::{Change, ChangeKind, ToolCompleted, ToolKind, ToolStarted, Too
 const TITLE_CHARS: usize = 160;
 
 /// The start of the call, or `None` if `item` is no tool call.
-pub(super) fn started(item: &Item, cwd: &Path) -> Option<ToolStarted> {
+pub(in super::super) fn started(item: &Item, cwd: &Path) -> Option<ToolStarted> {
     let tool = |name: &str, kind| ToolStarted::new(&item.id, name, kind);
     Some(match &item.kind {
         ItemKind::CommandExecution(execution) => command(&item.id, execution, cwd),
@@ -61,8 +62,7 @@ fn command(id: &str, execution: &CommandExecution, cwd: &Path) -> ToolStarted {
 /// The start of a command, from the model's own call.
 pub(super) fn asked_for(id: &str, name: &str, arguments: &str, cwd: &Path) -> Option<ToolStarted> {
     if name == "apply_patch" {
-        let files = arguments.lines().filter_map(|line| line.strip_prefix("*** ")?.split_once(" File: "));
-        return Some(ToolStarted::new(id, name, ToolKind::Edit).with_paths(cwd, files.map(|(_, file)| file)));
+        return Some(ToolStarted::new(id, name, ToolKind::Edit).with_paths(cwd, patched_files(arguments)));
     }
     let input: serde_json::Value = serde_json::from_str(arguments).ok().filter(|_| name == "exec_command")?;
     let started = ToolStarted::new(id, name, ToolKind::Execute).with_command(input.get("cmd")?.as_str()?);

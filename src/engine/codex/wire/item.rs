@@ -196,3 +196,11 @@ pub enum RawItem {
     #[serde(alias = "custom_tool_call_output")]
     FunctionCallOutput { call_id: String, output: String },
 }
+
+/// The files that a patch names.
+pub fn patched_files(patch: &str) -> impl Iterator<Item = &str> {
+    let headers = patch.lines().filter_map(|line| line.trim().strip_prefix("*** "));
+    headers
+        .filter_map(|header| header.split_once(" File: ").or_else(|| header.split_once("Move to: ")))
+        .map(|(_, file)| file)
+}

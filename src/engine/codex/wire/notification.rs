@@ -21,6 +21,9 @@ pub struct Origin {
     pub turn_id: Option<String>,
 }
 
+/// Tells kinet's own hook from the user's.
+pub const HOOK_MARK: &str = "kinet: rules";
+
 #[derive(Debug)]
 pub enum Body {
     Delta {
@@ -49,6 +52,8 @@ pub enum Body {
     },
     /// One of the user's hooks refused a message, for this reason.
     MessageRefused(String),
+    /// Codex has started kinet's own hook, and waits for it.
+    HookStarted,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -95,6 +100,7 @@ struct Params {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct HookRun {
+    status_message: Option<String>,
     event_name: String,
     status: String,
     #[serde(default)]
@@ -147,6 +153,7 @@ impl Notification {
             "account/rateLimits/updated" => with(&|params| params.rate_limits.map(Body::RateLimits)),
             "model/rerouted" => with(&|params| Some(Body::Rerouted { model: params.to_model? })),
             "warning" | "configWarning" => with(&|params| params.message.or(params.summary).map(Body::Warning)),
+            "hook/started" => with(&|params| (params.run?.status_message? == HOOK_MARK).then_some(Body::HookStarted)),
             "hook/completed" => with(&|params| params.run?.why_refused().map(Body::MessageRefused)),
             "error" => with(&|_| json.parse().ok().map(Body::Error)),
             "mcpServer/startupStatus/updated" => with(&|_| json.parse().ok().map(Body::McpStartup)),

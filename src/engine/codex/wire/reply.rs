@@ -107,3 +107,22 @@ pub struct ModelEntry {
     #[serde(default)]
     pub is_default: bool,
 }
+
+#[derive(Default, Deserialize)]
+pub struct HookListing {
+    pub data: Vec<FoldersHooks>,
+}
+
+#[derive(Deserialize)]
+pub struct FoldersHooks {
+    pub hooks: Vec<ListedHook>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ListedHook {
+    pub key: String,
+    pub current_hash: String,
+    #[serde(default)]
+    pub command: String,
+}

@@ -119,7 +119,13 @@ impl Toolbox {
             io.emit(started.clone()).await;
         }
         let context = Context { workspace: &self.workspace, started: &started, io };
-        let (status, mut output) = match async { action?.run(&context).await }.await {
+        let work = async {
+            if started.kind == ToolKind::Edit && io.holds(&started).await {
+                return Err(CallFailure { status: ToolStatus::Held, message: TurnIo::HELD.to_owned() });
+            }
+            action?.run(&context).await
+        };
+        let (status, mut output) = match work.await {
             Ok(output) => (if output.failed { ToolStatus::Failed } else { ToolStatus::Ok }, output),
             Err(CallFailure { status, message }) => (status, message.into()),
         };

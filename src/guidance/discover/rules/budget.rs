@@ -1,19 +1,20 @@
 //! Fitting the files to their caps, and listing those that apply only sometimes within a cap of its own.
 
+use std::path::Path;
+
 use super::condition::{Condition, Tool};
 use super::found::File;
 use crate::base::text;
 use crate::blocks::{Block, Piece, When};
 use crate::event::Notice;
 use crate::guidance::discover::{ContextSettings, Guidance};
-use crate::workspace::Project;
 
 /// A shorter scrap of a file would mislead more than help.
 const MIN_CUT_CHARS: usize = 200;
 const SETTING: &str = "max_instruction_chars";
 /// How the list says that it is full.
 pub(crate) const LIST_IS_FULL: &str = "more rules are not listed";
-const LIST_SOURCE: &str = "rule-list";
+pub(crate) const MAIN_LIST: &str = "rule-list";
 const MAX_LIST_CHARS: usize = 8_000;
 const MAX_FIELD_CHARS: usize = 240;
 const INTRODUCTION: &str = "Read a rule before you touch a file that it covers, or when its description fits the task. \
@@ -96,8 +97,13 @@ fn cut_notice(what: &str, setting: &str) -> Notice {
 
 /// The piece that names the listed rules, which apply only sometimes. It gives each its patterns, with those of its
 /// copies. `files` and `pieces` run in step.
-pub(super) fn list(files: &[File], pieces: &mut [Piece], project: &Project, guidance: &mut Guidance) -> Option<Piece> {
-    let folders = project.folders();
+pub(super) fn list(
+    files: &[File],
+    pieces: &mut [Piece],
+    folders: &[&Path],
+    source: &str,
+    guidance: &mut Guidance,
+) -> Option<Piece> {
     let mut listed: Vec<_> =
         files.iter().zip(pieces).filter(|(_, p)| matches!(p.when, When::OnMatch(_) | When::Described)).collect();
     listed.sort_by_key(|(file, _)| file.rank());
@@ -114,6 +120,10 @@ pub(super) fn list(files: &[File], pieces: &mut [Piece], project: &Project, guid
             }
             let new: Vec<_> = globs.iter().map(String::as_str).filter(|glob| !patterns.contains(glob)).collect();
             patterns.extend(new);
+        }
+        // A folder's own list comes too late to announce a rule that is sent when its files come up.
+        if source != MAIN_LIST && !patterns.is_empty() {
+            continue;
         }
         let line = line(file, &patterns);
         if let Some(left) = room.checked_sub(line.chars().count() + 1) {
@@ -132,7 +142,7 @@ pub(super) fn list(files: &[File], pieces: &mut [Piece], project: &Project, guid
         guidance.notices.push(Notice::warning("guidance_cut", message));
     }
     let body = format!("{INTRODUCTION}\n\n{}", lines.join("\n"));
-    (!lines.is_empty()).then(|| Piece::new(Block::Rules, LIST_SOURCE, "Rules that apply only sometimes", &body))
+    (!lines.is_empty()).then(|| Piece::new(Block::Rules, source, "Rules that apply only sometimes", &body))
 }
 
 fn line(file: &File, patterns: &[&str]) -> String {

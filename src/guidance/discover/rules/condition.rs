@@ -45,6 +45,10 @@ pub(super) enum Condition {
 }
 
 const MANUAL: Condition = Condition::Never("it is a manual rule, which applies only when someone asks for it");
+const NO_CONDITION: &str = "it has no patterns or description, so it applies only when someone asks for it";
+const NO_PATHS: &str = "its list of paths is empty";
+/// The reasons of rules that can never apply, and that draw no warning as they may be meant so.
+pub(crate) const NEVER_APPLIES: [&str; 2] = [NO_CONDITION, NO_PATHS];
 
 pub(super) struct Reading {
     pub condition: Condition,
@@ -58,8 +62,12 @@ pub(super) fn read(tool: Tool, document: &Document<'_>) -> Reading {
     let described = description.as_ref().map(|_| Condition::Described);
     let mut mistakes = Vec::new();
     let (own_keys, stated, default): (&[&str], _, _) = match tool {
-        Tool::Cursor => (&["globs", "alwaysApply"], cursor(document), described.unwrap_or(MANUAL)),
-        Tool::Copilot => (&["applyTo"], globs_or_all(document, "applyTo"), described.unwrap_or(MANUAL)),
+        Tool::Cursor => {
+            (&["globs", "alwaysApply"], cursor(document), described.unwrap_or(Condition::Never(NO_CONDITION)))
+        }
+        Tool::Copilot => {
+            (&["applyTo"], globs_or_all(document, "applyTo"), described.unwrap_or(Condition::Never(NO_CONDITION)))
+        }
         Tool::Windsurf => {
             (&["trigger", "globs"], windsurf(document, &mut mistakes), described.unwrap_or(Condition::Always))
         }
@@ -83,6 +91,9 @@ pub(super) fn read(tool: Tool, document: &Document<'_>) -> Reading {
         let errors = patterns.iter().filter_map(|pattern| Some((pattern, parse_glob(pattern).err()?))).take(1);
         mistakes.extend(errors.map(|(pattern, error)| {
             format!("has the pattern {pattern:?}, which matches nothing: {}. Correct it.", error.kind())
+        }));
+        mistakes.extend(patterns.iter().find(|pattern| pattern.contains(['\'', '"'])).map(|pattern| {
+            format!("has the pattern {pattern:?}, which holds a quote. Put a comma between two patterns.")
         }));
     }
     let description = description.filter(|_| condition != Condition::Always);
@@ -121,7 +132,7 @@ fn windsurf(document: &Document<'_>, mistakes: &mut Vec<String>) -> Option<Condi
 
 fn cline(document: &Document<'_>, mistakes: &mut Vec<String>) -> Option<Condition> {
     if document.is_list("paths") {
-        return globs(document, "paths").or(Some(Condition::Never("its list of paths is empty")));
+        return globs(document, "paths").or(Some(Condition::Never(NO_PATHS)));
     }
     if document.text("paths").is_some() {
         mistakes.push("always applies, as its `paths` is not a list. Write it as `paths: [\"…\"]`.".to_owned());

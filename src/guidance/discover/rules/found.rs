@@ -49,6 +49,7 @@ pub(super) struct File {
     pub native: bool,
     pub engine_cut: Option<String>,
     pub garbled_by_engine: bool,
+    pub is_taken_over: bool,
 }
 
 impl File {
@@ -285,9 +286,10 @@ pub(super) fn mark_duplicates(found: &mut Found<'_>) {
     best_first.sort_by_key(|index| strength(&files[*index]));
     let mut keepers: BTreeMap<String, usize> = BTreeMap::new();
     for index in best_first {
-        let keeper = *keepers.entry(wording(&files[index])).or_insert(index);
+        let text = files[index].contents.as_ref().map_or("", |contents| &contents.text);
+        let keeper = *keepers.entry(wording(text)).or_insert(index);
         let (file, kept) = (&files[index], &files[keeper]);
-        if keeper == index || !covers(kept, file) {
+        if keeper == index {
             continue;
         }
         let [real, kept_real] = [file, kept].map(|file| file.contents.as_ref().map(|contents| &contents.real));
@@ -313,19 +315,8 @@ fn strength(file: &File) -> impl Ord + '_ {
     (narrowness, !file.native, file.rank())
 }
 
-/// A listed rule takes on the patterns of its copies, but one that the engine loads cannot.
-fn covers(kept: &File, copy: &File) -> bool {
-    match (&kept.condition, &copy.condition) {
-        (Condition::Globs(kept_globs), Condition::Globs(globs)) if kept.native => {
-            globs.iter().all(|glob| kept_globs.contains(glob))
-        }
-        _ => true,
-    }
-}
-
-/// What a file says, apart from its spacing and from what some tools drop.
-fn wording(file: &File) -> String {
-    let text = file.contents.as_ref().map_or("", |contents| &contents.text);
+/// What a text says, apart from its spacing and from what some tools drop.
+pub(super) fn wording(text: &str) -> String {
     let plain = markdown::plain(text);
     if plain.is_empty() { text } else { &plain }.split_whitespace().collect::<Vec<_>>().join(" ")
 }

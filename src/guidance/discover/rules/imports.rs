@@ -52,7 +52,8 @@ fn walk(found: &mut Found<'_>, starts: Vec<usize>, as_engine: bool) {
             if as_engine {
                 native::adopt(found, imported);
             }
-            if found.files[imported].is_usable() && seen.insert(imported) {
+            let file = &found.files[imported];
+            if file.is_usable() && (file.native || !as_engine) && seen.insert(imported) {
                 queue.push_back((imported, hops_left.saturating_sub(1)));
             }
         }

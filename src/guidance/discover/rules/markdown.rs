@@ -93,7 +93,8 @@ impl Document<'_> {
     /// A value as patterns, from a list or from text with commas.
     pub(super) fn patterns(&self, key: &str) -> Vec<String> {
         let lines: Vec<_> = self.lines(key).iter().map(|line| line.strip_prefix("- ").unwrap_or(line)).collect();
-        let joined = lines.join(",");
+        let joined =
+            ["' and '", "' or '", "\" and \"", "\" or \""].iter().fold(lines.join(","), |all, it| all.replace(it, ","));
         let items = split_commas(flow_list(&joined).unwrap_or(&joined));
         let patterns = items.into_iter().map(|item| item.trim().trim_matches(['"', '\'']).trim());
         patterns.filter(|pattern| !pattern.is_empty()).map(str::to_owned).collect()

@@ -1,25 +1,23 @@
 //! Every agent's instruction files: found, read once, and fitted to the budget.
 
+pub(crate) mod below;
 pub(super) mod budget;
 mod condition;
 mod found;
 mod imports;
 pub(super) mod markdown;
 mod native;
+mod pieces;
 mod search;
 
 use self::budget::Cap;
-use self::condition::{Condition, Tool};
-use self::found::{File, Found, Owner, Problem};
+pub(crate) use self::condition::NEVER_APPLIES;
+use self::found::{Found, Owner, Problem};
+pub(crate) use self::pieces::NATIVE_REASON;
+use self::pieces::heading;
 use super::settings::Discovery;
 use super::{Guidance, Request};
-use crate::blocks::{Block, Globs, Piece, When};
-
-pub(crate) const NATIVE_REASON: &str = "the engine loads it by itself";
-
-fn heading(block: Block, name: &str) -> String {
-    format!("Project {} ({name})", if block == Block::Rules { "rules" } else { "context" })
-}
+use crate::blocks::{Block, Piece, When};
 
 /// Reads the guidance files as they now stand.
 pub(crate) fn assemble(request: &Request<'_>) -> Guidance {
@@ -29,52 +27,7 @@ pub(crate) fn assemble(request: &Request<'_>) -> Guidance {
     let mut found = Found::new(request);
     search::search(&mut found);
     native::mark(&mut found);
-    imports::follow(&mut found);
-    found::mark_duplicates(&mut found);
-
-    let Found { mut files, notices, .. } = found;
-    files.sort_by(|a, b| (a.tool == Tool::Kinet, &a.order).cmp(&(b.tool == Tool::Kinet, &b.order)));
-    let mut pieces: Vec<Piece> = files.iter().map(|file| piece(file, request)).collect();
-    let mut guidance = Guidance { notices, ..Guidance::default() };
-    budget::fit(&files, &mut pieces, request.settings, &mut guidance.notices);
-    let listing = budget::list(&files, &mut pieces, request.project, &mut guidance);
-    let before_kinet_files = files.partition_point(|file| file.tool != Tool::Kinet);
-    pieces.splice(before_kinet_files..before_kinet_files, listing);
-    guidance.blocks.extend(pieces);
-    guidance
-}
-
-/// A file as it would go if there were room for everything.
-fn piece(file: &File, request: &Request<'_>) -> Piece {
-    let mut piece = Piece::new(file.block(), &file.source, &heading(file.block(), &name(file, request)), &file.body);
-    // An engine that names the file as loaded must not be believed if it cannot have understood it.
-    piece.path = (!file.garbled_by_engine).then(|| file.path.clone());
-    piece.report.description.clone_from(&file.description);
-    if let Condition::Globs(globs) = &file.condition {
-        piece.report.globs.clone_from(globs);
-    }
-    let (when, reason) = match (&file.left_out, &file.condition, file.native) {
-        (Some((_, reason)), ..) => (When::Never, reason.as_str()),
-        (_, Condition::Globs(_), true) => (When::Native, "the engine loads it when it reads a matching file"),
-        (_, _, true) => (When::Native, file.engine_cut.as_deref().unwrap_or(NATIVE_REASON)),
-        (_, Condition::Always, _) => return piece,
-        (_, Condition::Globs(_), _) => (When::OnMatch(Globs::default()), "it is sent when a matching file comes up"),
-        (_, Condition::Described, _) => (When::Described, "the agent reads it when its description fits"),
-        (_, Condition::Never(why), _) => (When::Never, *why),
-    };
-    piece.defer(when, reason);
-    piece.report.status = file.left_out.as_ref().map_or(piece.report.status, |(status, _)| *status);
-    piece
-}
-
-/// The name in a file's heading. kinet's own files are named from the working directory.
-fn name(file: &File, request: &Request<'_>) -> String {
-    let steps_up =
-        file.path.parent().and_then(|parent| request.project.folders().iter().rev().position(|f| *f == parent));
-    match (file.tool, steps_up, file.path.file_name()) {
-        (Tool::Kinet, Some(steps), Some(name)) => format!("{}{}", "../".repeat(steps), name.display()),
-        _ => file.source.clone(),
-    }
+    pieces::finish(found, &request.project.folders(), budget::MAIN_LIST)
 }
 
 /// Minimal discovery: three files in the working directory.

@@ -2,12 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-use super::condition::Tool;
+use globset::{GlobBuilder, GlobSet};
+
+use super::condition::{Condition, Tool};
 use super::found::{File, Found, Origin, Owner, settled};
 use super::markdown;
 use super::search::{MARKDOWN, add_folder};
 use crate::base::{files, text};
 use crate::event::Notice;
+use crate::guidance::discover::Request;
+use crate::workspace::git_folder;
 
 const MAX_SETTINGS_BYTES: u64 = 1 << 20;
 
@@ -41,6 +45,33 @@ pub(super) fn mark(found: &mut Found<'_>) {
     }
 }
 
+/// Skips the files of the engine's own kinds that its settings exclude.
+pub(super) fn leave_out_excluded(found: &mut Found<'_>) {
+    let (excluded, key) = (excluded(found), found.request.loads.excludes.as_deref().unwrap_or_default());
+    let is_its_own = |file: &&mut File| matches!(file.tool, Tool::Claude | Tool::Agents);
+    for file in found.files.iter_mut().filter(is_its_own).filter(|file| excluded.is_match(&file.path)) {
+        file.skip(format!("{key} in the engine's settings leaves it out"));
+        file.native = false;
+    }
+}
+
+fn excluded(found: &Found<'_>) -> GlobSet {
+    let Request { loads, project, trust_withheld, .. } = found.request;
+    let Some((key, home)) = loads.excludes.as_ref().zip(loads.home.as_ref()) else { return GlobSet::empty() };
+    let own = project.cwd.join(home.folder.file_name().unwrap_or_default());
+    let own =
+        ["settings.json", "settings.local.json"].map(|name| own.join(name)).into_iter().filter(|_| !trust_withheld);
+    let users = found.user_folder(home.variable.as_deref(), &home.folder).map(|folder| folder.join("settings.json"));
+    let listed = |path: PathBuf| -> Option<Vec<String>> {
+        let settings: serde_json::Value =
+            serde_json::from_str(&files::read_text(&path, MAX_SETTINGS_BYTES).ok()?).ok()?;
+        serde_json::from_value(settings.get(key)?.clone()).ok()
+    };
+    let patterns = own.chain(users).filter_map(listed).flatten();
+    let globs = patterns.filter_map(|pattern| GlobBuilder::new(&pattern).literal_separator(true).build().ok());
+    GlobSet::new(globs).unwrap_or_default()
+}
+
 /// The format of a file that only the engine looks for.
 fn tool(found: &Found<'_>) -> Tool {
     if found.request.loads.strips_markup { Tool::Claude } else { Tool::Agents }
@@ -54,7 +85,11 @@ fn has_text(path: &Path) -> bool {
 /// What the engine loads from the project and above it, in its own order.
 fn project_files(found: &mut Found<'_>, home: Option<&Path>) -> Vec<usize> {
     let (project, loads) = (found.request.project, found.request.loads);
-    let above = project.root.ancestors().skip(1).filter(|_| loads.above_root).map(|folder| (0, folder));
+    // A worktree that lies inside its main checkout gets nothing from that.
+    let main = settled(&git_folder(&project.root)).with_file_name("");
+    let is_loaded =
+        |folder: &&Path| loads.above_root && !(project.root.starts_with(&main) && folder.starts_with(&main));
+    let above = project.root.ancestors().skip(1).filter(is_loaded).map(|folder| (0, folder));
     let mut folders: Vec<(usize, &Path)> = above.collect();
     folders.reverse();
     folders.extend((1..).zip(project.folders()));
@@ -62,7 +97,8 @@ fn project_files(found: &mut Found<'_>, home: Option<&Path>) -> Vec<usize> {
         let is_users = |path: &PathBuf| path.parent() != Some(folder) && path.parent() == home;
         names.iter().map(|name| folder.join(name)).filter(|path| !is_users(path)).collect()
     };
-    let has_own = folders.iter().flat_map(|(_, folder)| paths(folder, &loads.files)).any(|path| has_text(&path));
+    let (mut own, excluded) = (folders.iter().flat_map(|(_, folder)| paths(folder, &loads.files)), excluded(found));
+    let has_own = own.any(|path| has_text(&path) && !excluded.is_match(&path));
     let names = if has_own || loads.fallback_files.is_empty() { &loads.files } else { &loads.fallback_files };
 
     let mut loaded = Vec::new();
@@ -91,7 +127,12 @@ fn links_out(file: &File, cwd: &Path) -> bool {
 pub(super) fn adopt(found: &mut Found<'_>, index: usize) {
     let file = &mut found.files[index];
     let Some(contents) = file.contents.as_ref().filter(|_| !file.native && !file.garbled_by_engine) else { return };
-    if contents.is_utf16 {
+    let Request { loads, project, .. } = found.request;
+    if matches!(file.condition, Condition::Globs(_)) && loads.excludes.is_some() {
+        return file.is_taken_over = true;
+    } else if loads.is_below(&file.path, &project.cwd) {
+        return;
+    } else if contents.is_utf16 {
         file.garbled_by_engine = true;
         let effect = "the engine misreads it, so kinet sends it too";
         let message = format!("{} is not UTF-8, and {effect}. Save it as UTF-8.", file.source);

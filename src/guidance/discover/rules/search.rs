@@ -38,6 +38,7 @@ const PROJECT_FORMATS: &[(&str, Tool, &[&str])] = &[
     (".devin/rules", Tool::Windsurf, MARKDOWN),
     (".windsurf/rules", Tool::Windsurf, MARKDOWN),
     (".clinerules", Tool::Cline, &[".md", ".txt"]),
+    (".cline/rules", Tool::Cline, &[".md", ".txt"]),
     ("KINET.md", Tool::Kinet, &[]),
     (CONTEXT_FILE, Tool::Kinet, &[]),
 ];
@@ -51,6 +52,13 @@ pub(super) fn search(found: &mut Found<'_>) {
     }
     if let Some(claude_home) = found.user_folder(Some("CLAUDE_CONFIG_DIR"), Path::new("~/.claude")) {
         found.add_file(&claude_home.join("CLAUDE.md"), users(Tool::Claude));
+        add_folder(found, &claude_home.join("rules"), users(Tool::Claude), MARKDOWN);
+    }
+    if let Some(codex_home) = found.user_folder(Some("CODEX_HOME"), Path::new("~/.codex")) {
+        for name in [AGENTS_OVERRIDE, AGENTS_FILE] {
+            found.add_file(&codex_home.join(name), users(Tool::Agents));
+        }
+        apply_override(found, &codex_home);
     }
     let folders = request.project.folders();
     for (depth, folder) in (1..).zip(&folders) {
@@ -61,7 +69,12 @@ pub(super) fn search(found: &mut Found<'_>) {
     }
 }
 
-fn search_folder(found: &mut Found<'_>, folder: &Path, depth: usize) {
+/// The names in a folder that may hold its rules.
+pub(super) fn entry_names() -> impl Iterator<Item = &'static str> {
+    PROJECT_FORMATS.iter().filter_map(|(name, ..)| name.split('/').next())
+}
+
+pub(super) fn search_folder(found: &mut Found<'_>, folder: &Path, depth: usize) {
     for (name, tool, endings) in PROJECT_FORMATS {
         let (path, origin) = (folder.join(name), Origin { tool: *tool, owner: Owner::Project, depth });
         // Cline's is either a file or a folder.
@@ -71,6 +84,10 @@ fn search_folder(found: &mut Found<'_>, folder: &Path, depth: usize) {
             add_folder(found, &path, origin, endings);
         }
     }
+    apply_override(found, folder);
+}
+
+fn apply_override(found: &mut Found<'_>, folder: &Path) {
     let [replacement, replaced] = [AGENTS_OVERRIDE, AGENTS_FILE].map(|name| found.position(&folder.join(name)));
     if let Some(replaced) = replaced.filter(|_| replacement.is_some_and(|index| found.files[index].is_usable())) {
         found.files[replaced].condition = Condition::Never("AGENTS.override.md takes its place");

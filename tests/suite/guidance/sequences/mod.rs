@@ -14,7 +14,13 @@ use proptest::strategy::{Strategy, ValueTree};
 use proptest::test_runner::{Config, RngSeed, TestCaseError, TestRunner};
 
 fn seeded(seed: u64, cases: u32) -> TestRunner {
-    TestRunner::new(Config { rng_seed: RngSeed::Fixed(seed), cases, failure_persistence: None, ..Config::default() })
+    TestRunner::new(Config {
+        rng_seed: RngSeed::Fixed(seed),
+        cases,
+        failure_persistence: None,
+        max_shrink_time: 30_000,
+        ..Config::default()
+    })
 }
 
 /// `KINET_SEQUENCES` asks for a longer search.
@@ -37,7 +43,7 @@ async fn replay(seeds: std::ops::Range<u64>, with_clis: bool) -> Result<()> {
         total += played.map_err(|error| error.context(format!("seed {seed}: {steps:#?}")))?;
     }
     println!("{total:?}");
-    assert!(total.requests > 0 && total.compactions > 0 && total.rejections > 0, "{total:?}");
+    assert!(total.requests > 0 && total.compactions > 0 && total.rejections > 0 && total.held_edits > 0, "{total:?}");
     Ok(())
 }
 

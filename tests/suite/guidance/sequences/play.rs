@@ -7,16 +7,17 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use futures::StreamExt;
 use kinet::blocks::{Channel, PieceStatus};
+use kinet::event::ToolStatus;
 use kinet::{AgentEvent, ErrorKind, Event, Prompt, Session, SessionBuilder};
 
 use super::reading::{Request, mark, path};
-use super::steps::{Condition, ENGINES, Fate, RULES, SOURCES, Step, Turn};
+use super::steps::{Condition, ENGINES, FILES, FOLDERS, Fate, RULES, SOURCES, Step, Turn};
 use crate::support::ending;
-use crate::support::observe::{error_kind, pick, read_until};
+use crate::support::observe::{error_kind, pick, read_until, statuses};
 
 /// In a memory that never changes, and that comes after the others.
 pub const LAST_MEMORY: &str = "ZZZ";
-const SUBJECTS: [&str; SOURCES] = ["a.zero", "a.one", "a.two", "kumquat", "persimmon", "tamarind"];
+const SUBJECTS: [&str; SOURCES] = [FILES[0], FILES[1], FILES[2], "kumquat", "persimmon", "tamarind"];
 /// Two memories fit this beside the last, and three do not.
 const MEMORY_CHARS: usize = 900;
 
@@ -38,6 +39,7 @@ pub struct Tally {
     pub compactions: usize,
     pub sub_agent_compactions: usize,
     pub rejections: usize,
+    pub held_edits: usize,
 }
 
 impl std::ops::AddAssign for Tally {
@@ -47,6 +49,7 @@ impl std::ops::AddAssign for Tally {
         self.compactions += other.compactions;
         self.sub_agent_compactions += other.sub_agent_compactions;
         self.rejections += other.rejections;
+        self.held_edits += other.held_edits;
     }
 }
 
@@ -110,7 +113,7 @@ impl Truth {
         for (source, wording) in self.wordings.iter().enumerate() {
             let front_matter = match self.conditions.get(source) {
                 Some(Condition::Always) => "alwaysApply: true".to_owned(),
-                Some(Condition::Glob) => format!("globs: {}", SUBJECTS[source]),
+                Some(Condition::Glob) => format!("globs: *.{}", FILES[source].rsplit('.').next().unwrap()),
                 Some(Condition::Described) => "description: Sometimes".to_owned(),
                 Some(Condition::Manual) | None => "alwaysApply: false".to_owned(),
             };
@@ -135,12 +138,14 @@ impl Truth {
     }
 
     fn is_glob_rule(&self, source: usize) -> bool {
-        self.current(source).is_some() && self.conditions.get(source) == Some(&Condition::Glob)
+        source < RULES && self.current(source).is_some() && !self.applies_always(source)
     }
 
     fn applies_always(&self, source: usize) -> bool {
         let all_fit = self.wordings[RULES..].iter().flatten().count() <= 2;
-        self.conditions.get(source).map_or(all_fit, |condition| *condition == Condition::Always)
+        self.conditions
+            .get(source)
+            .map_or(all_fit, |condition| *condition == Condition::Always && FOLDERS[source].is_empty())
     }
 
     async fn take_turn(&mut self, engines: &impl Engines, session: &Session, engine: usize, turn: &Turn) -> Result<()> {
@@ -169,20 +174,30 @@ impl Truth {
         );
         let compactions = events.iter().filter(|event| matches!(event.body, AgentEvent::Compacted(_)));
         let (own, others): (Vec<_>, Vec<_>) = compactions.partition(|event| event.agent.is_none());
-        let requests = engines.requests();
+        let (requests, was_held) = (engines.requests(), statuses(&events).contains(&ToolStatus::Held));
         self.tally += Tally {
             turns: 0,
             requests: requests.len(),
             compactions: own.len(),
             sub_agent_compactions: others.len(),
             rejections: is_rejection.into(),
+            held_edits: usize::from(was_held),
         };
 
         let mut conversation = self.conversations.remove(&session.engine()).unwrap_or_default();
         conversation.was_compacted |= !own.is_empty();
         conversation.owed.retain(|rule| turn.fate == Fate::IsCancelledInTheQueue || self.is_glob_rule(*rule));
+        let touched = turn.touches.filter(|rule| self.is_glob_rule(*rule) && !pick!(events, ToolStarted).is_empty());
+        if let Some(first) = requests.first().filter(|_| turn.edits && !pick!(events, ToolStarted).is_empty()) {
+            let lacked_its_rule = touched.is_some_and(|rule| first.in_force(rule).is_empty());
+            // A folder's list of rules that the agent may choose to read counts as a rule.
+            let has_list =
+                turn.touches.is_some_and(|it| !FOLDERS[it].is_empty() && self.conditions[it] == Condition::Described);
+            ensure!(has_list || was_held == lacked_its_rule, "held: {was_held}, after {first:#?}");
+        }
         for (number, request) in requests.iter().enumerate() {
-            // A channel that is fixed at launch cannot be told more until its next turn.
+            conversation.owed.extend(touched.filter(|_| number == 1));
+            // A channel that is fixed at launch cannot be told more until after its next tool call.
             if !(request.follows_compaction && channel == Channel::FixedAtLaunch) {
                 let checked = self.check(request, turn, &conversation).and_then(|()| match number {
                     0 if !request.follows_compaction => check_report(&events, request, &conversation.last_request),
@@ -195,11 +210,8 @@ impl Truth {
                 conversation.last_request = request.clone();
             }
         }
-        if !pick!(events, ToolStarted).is_empty() {
-            let is_missing =
-                |rule: &usize| self.is_glob_rule(*rule) && conversation.last_request.in_force(*rule).is_empty();
-            conversation.owed.extend(turn.touches.filter(is_missing));
-        }
+        // What a compaction took at once is sent again when it next comes up.
+        conversation.owed.retain(|rule| Some(*rule) != touched || own.is_empty());
         self.conversations.insert(session.engine(), conversation);
         self.answered.extend((!is_rejection && !requests.is_empty()).then_some(name));
         Ok(())

@@ -1,6 +1,6 @@
 //! What a model makes of a request, knowing nothing but its text.
 
-use super::steps::RULES;
+use super::steps::{FOLDERS, RULES};
 
 #[derive(Debug, Clone, Default)]
 pub struct Request {
@@ -11,7 +11,11 @@ pub struct Request {
 }
 
 pub fn path(source: usize) -> String {
-    if source < RULES { format!(".cursor/rules/r{source}.mdc") } else { format!(".kinet/memory/m{source}.md") }
+    if source < RULES {
+        format!("{}.cursor/rules/r{source}.mdc", FOLDERS[source])
+    } else {
+        format!(".kinet/memory/m{source}.md")
+    }
 }
 
 /// The mark that one wording of a source has in its text.

@@ -10,7 +10,7 @@ use kinet::{Access, Prompt, Runner, SessionBuilder};
 
 use super::play::{Engines, LAST_MEMORY};
 use super::reading::Request;
-use super::steps::{Fate, Moment, Turn};
+use super::steps::{FILES, Fate, Moment, Turn};
 use crate::support::{hooks, with_clis};
 
 /// The CLIs have a hook that refuses a prompt with this word.
@@ -76,8 +76,10 @@ impl Engines for RealEngines {
     }
 
     fn expect(&self, turn: &Turn) {
-        let file = turn.touches.map_or("missing", |rule| ["a.zero", "a.one", "a.two"][rule]);
-        let (tool, done) = (Step::Call(Call::shell(format!("cat {file}"))), Step::Text("Done.".into()));
+        let file = turn.touches.map_or("missing", |rule| FILES[rule]);
+        let new_file = file.replace("a.", &format!("{}.", self.requests_read.get()));
+        let call = if turn.edits { Call::write(new_file, "data\n") } else { Call::shell(format!("cat {file}")) };
+        let (tool, done) = (Step::Call(call), Step::Text("Done.".into()));
         let [plain_tool, plain_done] = [&tool, &done].map(|step| Reply::new([step.clone()]));
         let replies = match (turn.fate, self.is_direct.get()) {
             (Fate::IsRejected, true) => {

@@ -7,14 +7,14 @@ use anyhow::Result;
 use async_trait::async_trait;
 use kinet::blocks::{Blocks, Channel, Happened, Receipt, Survivors};
 use kinet::engine::{Conversation, Delivery, Engine, Finish, Outlook, Profile, Setup, TurnInput, TurnIo};
-use kinet::event::{Compacted, Text, ToolKind, ToolStarted};
+use kinet::event::{Compacted, Text, ToolCompleted, ToolKind, ToolStarted, ToolStatus};
 use kinet::{AgentEvent, Error, ErrorKind, Prompt, Runner, SessionBuilder};
 use serde_json::json;
 use tempfile::TempDir;
 
 use super::play::Engines;
 use super::reading::Request;
-use super::steps::{Fate, Moment, Turn};
+use super::steps::{FILES, Fate, Moment, Turn};
 
 const CHANNELS: [Channel; 3] = [Channel::RebuiltEachRequest, Channel::FixedAtLaunch, Channel::AppendOnly];
 
@@ -130,12 +130,16 @@ impl Simulated {
         io.note(Happened::Accepted(blocks.receipt())).await;
     }
 
+    async fn add_late_pieces(&mut self, io: &TurnIo) {
+        let late = io.late_pieces().await;
+        if !late.head().is_empty() {
+            self.add(&late, "", io).await;
+        }
+    }
+
     async fn ask_model(&mut self, io: &TurnIo) {
         if self.channel != Channel::FixedAtLaunch {
-            let late = io.late_pieces().await;
-            if !late.head().is_empty() {
-                self.add(&late, "", io).await;
-            }
+            self.add_late_pieces(io).await;
         }
         io.save(json!(self.messages)).await;
         let history = self.messages.iter().map(|(_, text)| text.as_str()).collect();
@@ -177,9 +181,13 @@ impl Conversation for Simulated {
             io.cancelled().await;
             return Ok(Finish::default());
         }
-        let mut tool = ToolStarted::new("read", "read", ToolKind::Read);
-        tool.paths.extend(turn.touches.map(|rule| self.cwd.join(["a.zero", "a.one", "a.two"][rule])));
-        io.emit(tool).await;
+        let kind = if turn.edits { ToolKind::Edit } else { ToolKind::Read };
+        let tool = ToolStarted::new("tool", "tool", kind).with_paths(&self.cwd, turn.touches.map(|rule| FILES[rule]));
+        io.emit(tool.clone()).await;
+        let status = if io.holds(&tool).await { ToolStatus::Held } else { ToolStatus::Ok };
+        io.emit(ToolCompleted::new("tool", status)).await;
+        self.add_late_pieces(&io).await;
+        assert!(!io.holds(&tool).await, "the edit is held a second time");
         if turn.fate == Fate::SubAgentCompacts {
             io.sub_agent("helper").emit(Compacted::default()).await;
         }

@@ -11,6 +11,10 @@ use proptest::sample::select;
 pub const RULES: usize = 3;
 pub const SOURCES: usize = 6;
 pub const ENGINES: usize = 3;
+/// The folder of each rule's files, and of the rule itself.
+pub const FOLDERS: [&str; RULES] = ["", "pack/", ""];
+/// A file that each rule covers.
+pub const FILES: [&str; RULES] = ["a.zero", "pack/a.one", "a.two"];
 
 #[derive(Debug, Clone)]
 pub enum Step {
@@ -37,6 +41,8 @@ pub struct Turn {
     pub about: BTreeSet<usize>,
     /// A tool reads a file of this rule.
     pub touches: Option<usize>,
+    /// It writes a new one instead, and the model tries again if that is held.
+    pub edits: bool,
     pub fate: Fate,
 }
 
@@ -93,9 +99,6 @@ fn turn() -> impl Strategy<Value = Turn> {
         3 => (moments, 0..4usize, any::<bool>())
             .prop_map(|(moment, kept_messages, cuts_oldest)| Fate::Compacts { moment, kept_messages, cuts_oldest }),
     ];
-    (btree_set(0..SOURCES, 0..3), weighted(0.4, 0..RULES), fate).prop_map(|(about, touches, fate)| Turn {
-        about,
-        touches,
-        fate,
-    })
+    (btree_set(0..SOURCES, 0..3), weighted(0.5, 0..RULES), any::<bool>(), fate)
+        .prop_map(|(about, touches, edits, fate)| Turn { about, edits: edits && touches.is_some(), touches, fate })
 }
