@@ -30,6 +30,8 @@ pub struct Setup {
     pub trust: Trust,
     /// Whether the engine may load the project's instruction files by itself.
     pub project_files: bool,
+    /// How hard the model should think, such as `low` or `high`.
+    pub effort: Option<String>,
     /// Whether kinet sends the rules of the folders below the working directory, so that the engine must not.
     pub(crate) gets_folders_rules: bool,
     /// The host's tools.

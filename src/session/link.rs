@@ -142,6 +142,7 @@ async fn setup(
         network,
         bounds: bounds.await,
         model: choices.model.clone(),
+        effort: None,
         access: services.access,
         trust: choices.trust,
         project_files: services.guide.discovers,

@@ -5,6 +5,7 @@ mod conversation;
 mod entry;
 mod guidance;
 mod history;
+mod http;
 mod mcp;
 mod providers;
 mod step;
@@ -51,7 +52,7 @@ impl Engine for DirectEngine {
         if setup.max_cost.is_some() {
             selected.require_known_cost()?;
         }
-        let client = Client::new(selected, &self.environment);
+        let client = Client::open(selected, &self.environment, setup.effort.clone()).await;
         if let Some((name, _)) = setup.mcp_servers.iter().find(|(_, server)| server.url.is_some()) {
             let message = format!("Direct connects to MCP servers over stdio only. Give {name} a `command`.");
             return Err(Error::new(ErrorKind::Unsupported, message));

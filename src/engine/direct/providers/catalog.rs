@@ -1,10 +1,9 @@
 //! Which providers there are, where they listen, and which key each takes.
 
-use std::net::IpAddr;
-
 use reqwest::Url;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 
+use crate::engine::direct::http::is_local;
 use crate::engine::provider_settings::{DirectSettings, HeaderSetting, ProviderApi, ProviderSettings};
 use crate::event::Usage;
 use crate::{Environment, Error, ErrorKind};
@@ -95,6 +94,7 @@ pub(crate) struct Target {
     pub(super) provider: Provider,
     pub(super) base_url: Url,
     pub(super) model: String,
+    pub(super) effort: Option<String>,
 }
 
 impl Providers {
@@ -219,7 +219,12 @@ impl Provider {
             (Some(Key { secret, source }), _) if !secret.bytes().all(|byte| matches!(byte, b' '..=b'~')) => {
                 Err(Error::new(ErrorKind::Auth, format!("{source} holds characters that no key has. Set it again.")))
             }
-            _ => Ok(Target { base_url: url, provider: self.clone(), model: model.to_owned() }),
+            _ => Ok(Target {
+                base_url: url,
+                provider: self.clone(),
+                model: model.to_owned(),
+                effort: self.settings.reasoning_effort.clone(),
+            }),
         }
     }
 }
@@ -311,16 +316,4 @@ pub(super) fn secret_header(text: &str) -> Option<HeaderValue> {
     let mut value = HeaderValue::try_from(text).ok().filter(|value| value.to_str().is_ok())?;
     value.set_sensitive(true);
     Some(value)
-}
-
-pub(super) fn is_loopback(url: &Url) -> bool {
-    url.host_str() == Some("localhost") || address(url).is_some_and(|ip| ip.is_loopback() || ip.is_unspecified())
-}
-
-fn is_local(url: &Url) -> bool {
-    is_loopback(url) || matches!(address(url), Some(IpAddr::V4(ip)) if ip.is_private())
-}
-
-fn address(url: &Url) -> Option<IpAddr> {
-    url.host_str()?.trim_matches(['[', ']']).parse().ok()
 }

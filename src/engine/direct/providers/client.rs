@@ -6,7 +6,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use bytes::Bytes;
 use futures::stream::{self, BoxStream, Stream, StreamExt, TryStreamExt};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
-use reqwest::{Method, NoProxy, Proxy, RequestBuilder, Url, redirect};
+use reqwest::{Method, RequestBuilder};
 use serde::Deserialize;
 use sse_stream::{Sse, SseByteStream};
 use tokio::sync::OnceCell;
@@ -15,15 +15,13 @@ use super::catalog::{self, Providers, Target};
 use super::failure::{self, Omissions};
 use super::{Decoder, Delta, Progress, Reply, Request, Wire, anthropic, openai};
 use crate::base::error::Logged;
-use crate::base::{lock, off_runtime};
+use crate::base::lock;
 use crate::engine::Model;
+use crate::engine::direct::http;
 use crate::engine::provider_settings::ProviderApi;
 use crate::event::{StopReason, unix_millis};
 use crate::{Environment, Error, ErrorKind};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
-/// A local server can be silent for minutes while it reads a long prompt.
-const READ_TIMEOUT: Duration = Duration::from_secs(600);
 const LIST_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_ERROR_BYTES: usize = 64 << 10;
 const MAX_LIST_BYTES: usize = 4 << 20;
@@ -36,26 +34,30 @@ const MAX_RESPONSE_BYTES: usize = 256 << 20;
 pub(crate) struct Client {
     pub target: Target,
     wire: &'static Wire,
-    proxy: Option<ProxySetting>,
+    environment: Environment,
     http: OnceCell<reqwest::Client>,
     pub omissions: Omissions,
 }
 
-#[derive(Clone)]
-struct ProxySetting {
-    variable: &'static str,
-    url: String,
-    exceptions: String,
-}
-
 impl Client {
-    pub(crate) fn new(target: Target, environment: &Environment) -> Self {
+    /// A client for a conversation. `effort` beats the provider's setting.
+    pub(crate) async fn open(mut target: Target, environment: &Environment, effort: Option<String>) -> Self {
+        target.effort = effort.or(target.effort);
+        Self::new(target, environment)
+    }
+
+    pub(super) fn new(target: Target, environment: &Environment) -> Self {
         let wire = match target.provider.api {
             ProviderApi::Anthropic => &anthropic::MESSAGES,
             ProviderApi::OpenAi => &openai::CHAT_COMPLETIONS,
         };
-        let proxy = ProxySetting::for_url(&target.base_url, environment);
-        Self { omissions: Omissions::new(&target), target, wire, proxy, http: OnceCell::new() }
+        Self {
+            omissions: Omissions::new(&target),
+            target,
+            wire,
+            environment: environment.clone(),
+            http: OnceCell::new(),
+        }
     }
 
     pub(crate) fn encode(&self, request: &Request<'_>) -> Result<Bytes, Error> {
@@ -67,9 +69,9 @@ impl Client {
 
     pub(crate) async fn send(&self, body: Bytes) -> Result<Response, Error> {
         let request = self.request(Method::POST, self.wire.path).await?.body(body);
-        let mut response = request.send().await.map_err(failure::of_transport)?;
+        let mut response = request.send().await.map_err(http::failure)?;
         if response.status().is_success() {
-            return Ok(Response::new(self.wire, response.bytes_stream().map_err(failure::of_transport)));
+            return Ok(Response::new(self.wire, response.bytes_stream().map_err(http::failure)));
         }
         let body = read_at_most(MAX_ERROR_BYTES, &mut response).await;
         let mut error = failure::of_body(Some(response.status()), &body);
@@ -95,7 +97,12 @@ impl Client {
             }
         }
         headers.extend(provider.headers.clone().unwrap_or_default());
-        Ok(self.http.get_or_try_init(|| self.build_http()).await?.request(method, url).headers(headers))
+        Ok(self
+            .http
+            .get_or_try_init(|| http::client_for(base_url, &self.environment))
+            .await?
+            .request(method, url)
+            .headers(headers))
     }
 
     /// A server that is down or has no list leaves the known models, so that the other providers are still offered.
@@ -103,7 +110,7 @@ impl Client {
         let provider = &self.target.provider;
         let ask = async {
             let request = self.request(Method::GET, self.wire.models_path).await?.timeout(LIST_TIMEOUT);
-            let body = read_at_most(MAX_LIST_BYTES, &mut request.send().await.map_err(failure::of_transport)?).await;
+            let body = read_at_most(MAX_LIST_BYTES, &mut request.send().await.map_err(http::failure)?).await;
             serde_json::from_slice(&body).map_err(|cause| Error::invalid("that is no list").caused_by(cause))
         };
         if self.target.lists_own_models() {
@@ -114,46 +121,12 @@ impl Client {
         }
         provider.model_ids().collect()
     }
-
-    async fn build_http(&self) -> Result<reqwest::Client, Error> {
-        let mut builder = reqwest::Client::builder()
-            .user_agent(concat!("kinet/", env!("CARGO_PKG_VERSION")))
-            .connect_timeout(CONNECT_TIMEOUT)
-            .read_timeout(READ_TIMEOUT)
-            // A redirect would carry the key to another host.
-            .redirect(redirect::Policy::none())
-            .no_proxy();
-        if let Some(ProxySetting { variable, url, exceptions }) = &self.proxy {
-            let proxy = Proxy::all(url).map_err(|_| Error::invalid(format!("{variable} is not a proxy's URL")))?;
-            builder = builder.proxy(proxy.no_proxy(NoProxy::from_string(exceptions)));
-        }
-        let proxy_uses_tls = self.proxy.as_ref().is_some_and(|proxy| proxy.url.starts_with("https:"));
-        if self.target.base_url.scheme() == "http" && !proxy_uses_tls {
-            // The system's certificates take time to load, and a machine may have none.
-            builder = builder.tls_certs_only([]);
-        }
-        off_runtime(move || builder.build()).await.map_err(|cause| {
-            let message =
-                format!("cannot set up HTTPS: {}. Install the system's CA certificates", failure::chain(&cause));
-            Error::new(ErrorKind::Other, message).caused_by(cause)
-        })
-    }
-}
-
-impl ProxySetting {
-    fn for_url(url: &Url, environment: &Environment) -> Option<Self> {
-        let first_set = |names: &[&'static str]| names.iter().find_map(|name| Some((*name, environment.get(name)?)));
-        let own = if url.scheme() == "https" { ["https_proxy", "HTTPS_PROXY"] } else { ["http_proxy", "HTTP_PROXY"] };
-        let (variable, proxy) = first_set(&own).or_else(|| first_set(&["all_proxy", "ALL_PROXY"]))?;
-        let exceptions = first_set(&["no_proxy", "NO_PROXY"]).map_or("", |(_, list)| list).to_owned();
-        (!catalog::is_loopback(url)).then(|| Self { variable, url: proxy.to_owned(), exceptions })
-    }
 }
 
 async fn read_at_most(limit: usize, response: &mut reqwest::Response) -> Vec<u8> {
     let mut body = Vec::new();
     while body.len() < limit
-        && let Some(Some(chunk)) = response.chunk().await.map_err(failure::of_transport).or_log("read a response")
+        && let Some(Some(chunk)) = response.chunk().await.map_err(http::failure).or_log("read a response")
     {
         body.extend_from_slice(&chunk);
     }

@@ -99,19 +99,6 @@ pub(crate) fn rejects_old_thinking(error: &Error) -> bool {
     error.kind == ErrorKind::InvalidRequest && error.message.contains("Invalid `signature` in `thinking` block")
 }
 
-pub(super) fn of_transport(cause: reqwest::Error) -> Error {
-    let cause = cause.without_url();
-    Error::new(ErrorKind::Network, chain(&cause)).caused_by(cause)
-}
-
-/// An error's first and last cause. Those between only repeat them.
-pub(super) fn chain(error: &dyn std::error::Error) -> String {
-    match std::iter::successors(error.source(), |cause| cause.source()).last() {
-        Some(root) => format!("{error}: {root}"),
-        None => error.to_string(),
-    }
-}
-
 fn classify(http_status: Option<StatusCode>, details: Details) -> Error {
     let Details { message, kind, code } = details;
     let message = message.or_else(|| kind.clone()).unwrap_or_else(|| "an error with no message".to_owned());

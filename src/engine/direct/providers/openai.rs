@@ -34,7 +34,7 @@ fn encode(target: &Target, request: &Request<'_>) -> serde_json::Result<Vec<u8>>
         stream_options: StreamOptions { include_usage: true },
         max_completion_tokens: limit.filter(|_| is_openai),
         max_tokens: limit.filter(|_| !is_openai),
-        reasoning_effort: target.provider.settings.reasoning_effort.as_deref(),
+        reasoning_effort: target.effort.as_deref(),
         response_format: strict.map(|schema| Format::JsonSchema { name: "answer", strict: true, schema }),
         cache_control: asks_for_cache.then_some(CacheControl::Ephemeral),
         tools: tools.collect(),
