@@ -96,3 +96,25 @@ pub(super) fn is_local(url: &Url) -> bool {
 fn address(url: &Url) -> Option<IpAddr> {
     url.host_str()?.trim_matches(['[', ']']).parse().ok()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_proxy_follows_the_scheme_and_spares_loopback() {
+        let mut environment = Environment::default();
+        environment.set("HTTPS_PROXY", "https://secure.invalid");
+        environment.set("all_proxy", "socks5h://other.invalid");
+        let cases = [
+            ("https://model.invalid", Some(true)),
+            ("http://model.invalid", Some(false)),
+            ("http://localhost:1", None),
+            ("https://[::1]", None),
+        ];
+        for (url, expected) in cases {
+            let proxy = proxy_for(&url.parse().unwrap(), &environment).unwrap();
+            assert_eq!(proxy.map(|(_, is_https)| is_https), expected, "{url}");
+        }
+    }
+}

@@ -262,25 +262,3 @@ fn within(bytes: usize, limit: usize) -> Result<(), Error> {
     let too_much = || format!("the server sent more than the limit of {} MiB at once", limit >> 20);
     if bytes <= limit { Ok(()) } else { Err(Error::new(ErrorKind::Other, too_much())) }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_proxy_follows_the_scheme_and_spares_loopback() {
-        let mut environment = Environment::default();
-        environment.set("HTTPS_PROXY", "http://secure.invalid");
-        environment.set("all_proxy", "http://other.invalid");
-        let cases = [
-            ("https://model.invalid", Some("HTTPS_PROXY")),
-            ("http://model.invalid", Some("all_proxy")),
-            ("http://localhost:1", None),
-            ("https://[::1]", None),
-        ];
-        for (url, expected) in cases {
-            let proxy = ProxySetting::for_url(&url.parse().unwrap(), &environment);
-            assert_eq!(proxy.map(|proxy| proxy.variable), expected, "{url}");
-        }
-    }
-}
