@@ -74,6 +74,9 @@ export type AgentEvent =
   | (Usage & {
       type: "usage";
     })
+  | (Quota & {
+      type: "quota";
+    })
   | (Compacted & {
       type: "compacted";
     })
@@ -197,6 +200,10 @@ export type Op =
        */
       model?: string | null;
       /**
+       * How hard the model thinks in this turn alone, in place of the session's effort.
+       */
+      effort?: string | null;
+      /**
        * A skill to invoke, with the text as its arguments.
        */
       skill?: string | null;
@@ -231,6 +238,14 @@ export type Op =
        * Direct's is `PROVIDER/NAME`.
        */
       model?: string | null;
+      /**
+       * How hard the model thinks, such as `low` or `high`. An empty string stands for the engine's default.
+       */
+      effort?: string | null;
+      /**
+       * More arguments for the CLI of the engine that the session opens on.
+       */
+      engine_args?: string[] | null;
       /**
        * The working directory. By default a resumed session's own.
        */
@@ -535,6 +550,7 @@ export interface Schemas {
   PlanStatus?: PlanStatus;
   Plan?: Plan;
   Usage?: Usage;
+  Quota?: Quota;
   Compacted?: Compacted;
   NoticeLevel?: NoticeLevel;
   Notice?: Notice;
@@ -964,6 +980,23 @@ export interface Usage {
   context_window?: number | null;
 }
 /**
+ * The state of the account's allowance, in the window that is nearest to its limit.
+ */
+export interface Quota {
+  /**
+   * The share that is used, from 0 to 1.
+   */
+  used?: number | null;
+  /**
+   * When it starts afresh, in Unix milliseconds.
+   */
+  resets_at?: number | null;
+  /**
+   * Whether requests are now paid for as extra usage.
+   */
+  overage?: boolean;
+}
+/**
  * See [`AgentEvent::Compacted`].
  */
 export interface Compacted {
@@ -1144,6 +1177,14 @@ export interface Capabilities {
    * It can be told which model to use.
    */
   models?: boolean;
+  /**
+   * It can be told how hard the model should think.
+   */
+  effort?: boolean;
+  /**
+   * It takes more arguments for its CLI.
+   */
+  engine_args?: boolean;
   /**
    * It can be held to read-only access.
    */
@@ -1462,6 +1503,14 @@ export interface NewSession {
    */
   model?: string | null;
   /**
+   * How hard the model thinks, such as `low` or `high`. An empty string stands for the engine's default.
+   */
+  effort?: string | null;
+  /**
+   * More arguments for the CLI of the engine that the session opens on.
+   */
+  engine_args?: string[] | null;
+  /**
    * The working directory. By default a resumed session's own.
    */
   cwd?: string | null;
@@ -1672,6 +1721,10 @@ export interface NewTurn {
    * Switches the engine's model, from this turn on.
    */
   model?: string | null;
+  /**
+   * How hard the model thinks in this turn alone, in place of the session's effort.
+   */
+  effort?: string | null;
   /**
    * A skill to invoke, with the text as its arguments.
    */

@@ -22,6 +22,12 @@ pub struct SessionOptions {
     /// The model. Direct's is PROVIDER/NAME, such as anthropic/claude-sonnet-4-5
     #[arg(short, long)]
     model: Option<String>,
+    /// How hard the model thinks, such as low, medium or high
+    #[arg(long, value_name = "LEVEL")]
+    effort: Option<String>,
+    /// Add one argument to the engine's own command line, such as --engine-arg=--fallback-model=sonnet
+    #[arg(long, value_name = "ARG", allow_hyphen_values = true)]
+    engine_arg: Vec<String>,
     /// The working directory
     #[arg(short = 'C', long, value_name = "DIR")]
     cwd: Option<PathBuf>,
@@ -183,6 +189,8 @@ impl SessionOptions {
         self.guidance.add_to(&mut spec)?;
         set(&mut spec.engine, self.engine.clone());
         set(&mut spec.model, self.model.clone());
+        set(&mut spec.effort, self.effort.clone());
+        add(&mut spec.engine_args, self.engine_arg.clone());
         set(&mut spec.cwd, self.cwd.clone());
         add(&mut spec.add_dirs, self.add_dir.clone());
         set(&mut spec.schema, self.schema.as_ref().map(|path| input::json_file(path, "--schema")).transpose()?);

@@ -37,6 +37,9 @@ pub struct Http {
     /// That engine's model
     #[arg(short, long)]
     model: Option<String>,
+    /// How hard that model thinks, such as low, medium or high
+    #[arg(long, value_name = "LEVEL")]
+    effort: Option<String>,
     /// The widest access that any session gets
     #[arg(long, value_name = "LEVEL", default_value = "workspace", value_parser = access_level())]
     access: Access,
@@ -70,6 +73,7 @@ pub async fn http(arguments: Http) -> Result<Status> {
     server = arguments.root.into_iter().fold(server, ServerBuilder::root);
     server = arguments.engine.into_iter().fold(server, ServerBuilder::engine);
     server = arguments.model.into_iter().fold(server, ServerBuilder::model);
+    server = arguments.effort.into_iter().fold(server, ServerBuilder::effort);
     server = arguments.allow_origin.into_iter().fold(server, ServerBuilder::allow_origin);
     let server = arguments.allow_host.into_iter().fold(server, ServerBuilder::allow_host).bind().await?;
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
@@ -114,6 +118,12 @@ pub struct Acp {
     /// The model. Direct's is PROVIDER/NAME, such as anthropic/claude-sonnet-4-5
     #[arg(short, long)]
     model: Option<String>,
+    /// How hard the model thinks, such as low, medium or high
+    #[arg(long, value_name = "LEVEL")]
+    effort: Option<String>,
+    /// Add one argument to the engine's own command line, such as --engine-arg=--fallback-model=sonnet
+    #[arg(long, value_name = "ARG", allow_hyphen_values = true)]
+    engine_arg: Vec<String>,
     /// What the agent may do unasked [default: the session's, else workspace]
     #[arg(long, value_name = "LEVEL", value_parser = access_level())]
     access: Option<Access>,
@@ -126,11 +136,12 @@ pub struct Acp {
     guidance: GuidanceOptions,
 }
 
-pub async fn acp(Acp { engine, model, access, approve, grants, guidance }: Acp) -> Result<Status> {
+pub async fn acp(Acp { engine, model, effort, engine_arg, access, approve, grants, guidance }: Acp) -> Result<Status> {
     let signals = Signals::watch()?;
     let runner = Runner::new()?;
     let mut spec = SessionSpec::default();
     (spec.engine, spec.model, spec.access, spec.approve) = (engine, model, access, Some(approve));
+    (spec.effort, spec.engine_args) = (effort, Some(engine_arg).filter(|arguments| !arguments.is_empty()));
     grants.add_to(&mut spec);
     guidance.add_to(&mut spec)?;
     let template = session(&runner, spec).close_idle_engine_after(IDLE_ENGINE_TIME);

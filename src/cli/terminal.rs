@@ -31,6 +31,7 @@ impl Terminal {
         // What was typed before the question cannot be an answer to it.
         or_log(termios::tcflush(&self.keyboard, termios::QueueSelector::IFlush), "drop what was typed ahead");
         if !request.questions.is_empty() {
+            request.reason.iter().for_each(|reason| show(&format!("{}\n", paint(DIM, reason))));
             return self.answer_questions(&request.questions).await;
         }
         show(&describe(request));

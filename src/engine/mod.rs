@@ -44,11 +44,13 @@
 //! # Ok(()) }
 //! ```
 
+mod arguments;
 pub(crate) mod claude;
 pub(crate) mod codex;
 #[cfg(feature = "direct")]
 pub(crate) mod direct;
 pub(crate) mod executable;
+mod form;
 pub(crate) mod host_tools;
 pub(crate) mod io;
 pub mod kit;

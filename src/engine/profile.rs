@@ -55,6 +55,10 @@ impl Profile {
 pub struct Capabilities {
     /// It can be told which model to use.
     pub models: bool,
+    /// It can be told how hard the model should think.
+    pub effort: bool,
+    /// It takes more arguments for its CLI.
+    pub engine_args: bool,
     /// It can be held to read-only access.
     pub read_only: bool,
     /// It holds the whole access table, for commands and file tools alike.

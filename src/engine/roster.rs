@@ -53,7 +53,7 @@ impl Roster {
         if let Some(name) = &self.configured_engine {
             return Ok(name.clone());
         }
-        let mut problems = String::new();
+        let (mut problems, mut lacks_login) = (String::new(), None);
         for engine in &self.engines {
             let name = &engine.profile().name;
             let (mark, candidate) = (self.mark(name), engine.clone());
@@ -71,11 +71,14 @@ impl Roster {
                     }
                     return Ok(name.clone());
                 }
-                Err(error) => problems += &format!("\n  {name}: {error}"),
+                Err(error) => {
+                    problems += &format!("\n  {name}: {error}");
+                    lacks_login = lacks_login.or((error.kind == ErrorKind::Auth).then_some(error));
+                }
             }
         }
         let message = format!("no engine is usable. Set up one of these, or try `kinet demo`:{problems}");
-        Err(Error::new(ErrorKind::NotInstalled, message))
+        Err(lacks_login.into_iter().fold(Error::new(ErrorKind::NotInstalled, message), Error::caused_by))
     }
 
     /// Has the engine checked again next time, if `error` says that it may not be usable.

@@ -32,6 +32,8 @@ pub struct Setup {
     pub project_files: bool,
     /// How hard the model should think, such as `low` or `high`.
     pub effort: Option<String>,
+    /// The caller's own arguments for the engine's CLI. The engine refuses any that would undo the rest of this setup.
+    pub engine_args: Vec<String>,
     /// Whether kinet sends the rules of the folders below the working directory, so that the engine must not.
     pub(crate) gets_folders_rules: bool,
     /// The host's tools.
@@ -65,4 +67,6 @@ pub struct TurnInput {
     pub images: Vec<Image>,
     /// A JSON Schema that the answer must fit.
     pub schema: Option<Value>,
+    /// This turn's own effort. The session opens the conversation with it, so an engine reads [`Setup::effort`].
+    pub(crate) effort: Option<String>,
 }

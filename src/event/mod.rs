@@ -14,6 +14,7 @@
 
 mod approval;
 mod grammar;
+mod quota;
 mod tool;
 mod turn;
 
@@ -23,6 +24,7 @@ use serde_with::skip_serializing_none;
 
 pub use approval::{Answer, ApprovalRequested, ApprovalResolved, DecidedBy, Decision, Question};
 pub use grammar::{GrammarError, check_grammar};
+pub use quota::Quota;
 pub use tool::{Change, ChangeKind, ToolCompleted, ToolKind, ToolStarted, ToolStatus};
 pub use turn::{Access, ContextInjected, EngineReady, Outcome, StopReason, TurnEnded, TurnStarted, Usage};
 
@@ -77,6 +79,8 @@ pub enum AgentEvent {
     PlanUpdated(Plan),
     /// Tokens and cost since the last such event.
     Usage(Usage),
+    /// The account's allowance has changed.
+    Quota(Quota),
     /// The conversation was shortened to fit the model.
     Compacted(Compacted),
     /// Something to know that does not end the turn.

@@ -18,7 +18,7 @@ pub enum Op {
     Cancel,
     /// Answer an approval.
     Answer(Reply),
-    /// Change the engine, the model, the three blocks, the limits or the schema, from the next prompt on.
+    /// Change the engine, the model, the effort, the three blocks, the limits or the schema, from the next prompt on.
     Configure(Box<SessionSpec>),
 }
 

@@ -3,6 +3,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::spec::check_effort;
 use crate::base::off_runtime;
 use crate::tool::Image;
 use crate::{Error, ErrorKind};
@@ -27,6 +28,8 @@ pub struct Prompt {
     pub engine: Option<String>,
     /// Switches the engine's model, from this turn on.
     pub model: Option<String>,
+    /// How hard the model thinks in this turn alone, in place of the session's effort.
+    pub effort: Option<String>,
     /// A skill to invoke, with the text as its arguments.
     pub skill: Option<String>,
     images: Option<Vec<Attachment>>,
@@ -86,6 +89,12 @@ impl Prompt {
         self
     }
 
+    /// Sets how hard the model thinks, such as `low` or `high`, for this turn alone.
+    pub fn effort(mut self, level: impl Into<String>) -> Self {
+        self.effort = Some(level.into());
+        self
+    }
+
     /// Invokes a skill or a command for this turn. The prompt's text is its arguments, and may be empty.
     pub fn skill(mut self, name: impl Into<String>) -> Self {
         self.skill = Some(name.into());
@@ -116,7 +125,7 @@ impl Prompt {
         Ok(self)
     }
 
-    /// Refuses a prompt that is empty, or that names an image which is not loaded.
+    /// Refuses a prompt that is empty, that names an image which is not loaded, or whose effort is not a word.
     pub fn check(&self) -> Result<(), Error> {
         if self.text.trim().is_empty() && self.skill.is_none() {
             return Err(Error::invalid("the prompt is empty. Say in its text what the agent should do."));
@@ -124,7 +133,7 @@ impl Prompt {
         if self.images().count() < self.images.iter().flatten().count() {
             return Err(Error::invalid("an image cannot be named by its path here. Give its `name` and `base64`."));
         }
-        Ok(())
+        check_effort(self.effort.as_deref())
     }
 
     pub(crate) fn images(&self) -> impl Iterator<Item = &Image> {

@@ -10,8 +10,19 @@ use crate::Error;
 use crate::event::Access;
 
 /// The fields that each turn reads anew.
-const PER_TURN: [&str; 10] =
-    ["rules", "context", "memory", "schema", "learn", "timeout", "idle_timeout", "max_steps", "max_tokens", "max_cost"];
+const PER_TURN: [&str; 11] = [
+    "effort",
+    "rules",
+    "context",
+    "memory",
+    "schema",
+    "learn",
+    "timeout",
+    "idle_timeout",
+    "max_steps",
+    "max_tokens",
+    "max_cost",
+];
 
 /// Everything that a caller can choose of a session. Each field is named for its flag, and may be left out.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -23,6 +34,10 @@ pub struct SessionSpec {
     pub engine: Option<String>,
     /// Direct's is `PROVIDER/NAME`.
     pub model: Option<String>,
+    /// How hard the model thinks, such as `low` or `high`. An empty string stands for the engine's default.
+    pub effort: Option<String>,
+    /// More arguments for the CLI of the engine that the session opens on.
+    pub engine_args: Option<Vec<String>>,
     /// The working directory. By default a resumed session's own.
     pub cwd: Option<PathBuf>,
     /// More folders for the workspace.
@@ -125,6 +140,14 @@ fn texts<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Vec<String>>, D::
     }))
 }
 
+/// Which levels there are depends on the model, so only the form is checked.
+pub(super) fn check_effort(level: Option<&str>) -> Result<(), Error> {
+    match level.filter(|level| !level.bytes().all(|byte| byte.is_ascii_lowercase())) {
+        Some(level) => Err(Error::invalid(format!("`.effort()` takes a word such as low or high, not {level:?}."))),
+        None => Ok(()),
+    }
+}
+
 impl SessionSpec {
     /// The names of the fields that are set.
     pub fn fields(&self) -> BTreeSet<String> {
@@ -159,12 +182,18 @@ impl SessionSpec {
         serde_json::from_value(fields.collect()).map_err(|cause| Error::invalid(cause.to_string()).caused_by(cause))
     }
 
+    /// The effort that a turn gets if it asks for `own`, unless that is the engine's default.
+    pub(crate) fn effort_for<'a>(&'a self, own: Option<&'a str>) -> Option<&'a str> {
+        own.or(self.effort.as_deref()).filter(|level| !level.is_empty())
+    }
+
     pub(crate) fn is_ephemeral(&self) -> bool {
         self.ephemeral == Some(true)
     }
 
     /// Refuses what is wrong whatever the engine and the folder.
     pub fn check(&self) -> Result<(), Error> {
+        check_effort(self.effort.as_deref())?;
         let is_useless = |limit: Option<f64>| limit.is_some_and(|limit| !(limit > 0.0 && limit.is_finite()));
         let limits = [
             ("timeout", is_useless(self.timeout)),

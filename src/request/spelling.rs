@@ -3,13 +3,15 @@
 use crate::Error;
 
 /// Each option's method, flag and field. Messages are written with the method, as in `` `.max_steps()` ``.
-const OPTIONS: [(&str, &str, &str); 23] = [
+const OPTIONS: [(&str, &str, &str); 25] = [
     ("access", "--access", "access"),
     ("add_dir", "--add-dir", "add_dirs"),
     ("allow_command", "--allow-command", "allow_commands"),
     ("cwd", "--cwd", "cwd"),
     ("discovery", "--no-discovery", "discovery"),
+    ("effort", "--effort", "effort"),
     ("engine", "--engine", "engine"),
+    ("engine_arg", "--engine-arg", "engine_args"),
     ("ephemeral", "--ephemeral", "ephemeral"),
     ("fork", "--fork", "fork"),
     ("id", "`id`", "id"),

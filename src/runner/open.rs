@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::wiring::Wiring;
 use crate::Error;
 use crate::base::error::Logged;
-use crate::base::off_runtime;
+use crate::base::{off_runtime, secrets};
 use crate::request::{Fork, McpServer, Prompt, SessionSpec};
 use crate::session::{Hosting, Services, Session, check_schema};
 use crate::store::{OpenSession, SessionRecord};
@@ -62,10 +62,12 @@ impl Opening {
 
     fn store(self, engine: &str) -> Result<(Services, SessionSpec, OpenSession), Error> {
         let Self { wiring, spec, mut hosting, project, earlier, is_fork } = self;
-        let secrets = spec.mcp_servers.iter().flat_map(|servers| servers.values().flat_map(McpServer::secrets));
+        let of_servers = spec.mcp_servers.iter().flat_map(|servers| servers.values().flat_map(McpServer::secrets));
+        let secrets = of_servers.chain(secrets::in_arguments(spec.engine_args.as_deref().unwrap_or_default()));
         hosting.redactor = Arc::new((*wiring.redactor).clone().knowing(hosting.redactor.secrets()).knowing(secrets));
         let services = Services {
             engines: wiring.engines.clone(),
+            first_engine: engine.to_owned(),
             host_tools: wiring.tools.clone(),
             store: wiring.store.clone(),
             protected: wiring.protected.clone(),

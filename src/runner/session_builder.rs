@@ -41,6 +41,19 @@ impl SessionBuilder {
         self
     }
 
+    /// Sets how hard the model thinks, such as `low` or `high`. The levels are the engine's and the model's own.
+    pub fn effort(mut self, level: impl Into<String>) -> Self {
+        self.spec.effort = Some(level.into());
+        self
+    }
+
+    /// Adds one argument for the CLI of the engine that the session opens on. One that would undo the access level or
+    /// the guidance is refused.
+    pub fn engine_arg(mut self, argument: impl Into<String>) -> Self {
+        self.spec.engine_args.get_or_insert_default().push(argument.into());
+        self
+    }
+
     /// Sets the working directory. By default, a resumed session's own, or else this process's.
     pub fn cwd(mut self, folder: impl Into<PathBuf>) -> Self {
         self.spec.cwd = Some(folder.into());
@@ -246,6 +259,16 @@ impl SessionBuilder {
     pub fn context_report(self) -> Result<ContextReport, Error> {
         let (guide, to) = self.guide()?;
         ContextReport::of(&guide, &to, self.hosting.spelling)
+    }
+
+    /// Checks, at no cost, whether the engine of a new session is installed and logged in. The error names the fix.
+    pub async fn check_engine(&self) -> Result<(), Error> {
+        let engines = &self.wiring.engines;
+        let checked = match self.spec.engine.as_ref().or(engines.configured_engine.as_ref()) {
+            Some(name) => engines.get(name)?.check().await.map(drop),
+            None => engines.choose(false).await.map(drop),
+        };
+        checked.map_err(|error| self.wiring.redactor.error(self.hosting.spelling.error(error)))
     }
 
     /// Opens the session and, unless it is lazy, starts the engine.

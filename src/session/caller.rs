@@ -19,6 +19,7 @@ use super::turn::TurnJob;
 use crate::Error;
 use crate::base::error::Logged;
 use crate::base::{lock, off_runtime, text};
+use crate::engine::Capabilities;
 use crate::event::{Access, Notice};
 use crate::guidance::ContextReport;
 use crate::request::{Op, Prompt, SessionSpec, check_size};
@@ -112,6 +113,16 @@ impl Session {
         next.models.get(&next.engine).cloned()
     }
 
+    /// The effort that the next turn uses, unless that is the engine's own default.
+    pub fn effort(&self) -> Option<String> {
+        lock(&self.next).spec.effort_for(None).map(str::to_owned)
+    }
+
+    /// What the next turn's engine can honour and report.
+    pub fn capabilities(&self) -> Capabilities {
+        self.services.engines.get(&self.engine()).map(|engine| engine.profile().capabilities).unwrap_or_default()
+    }
+
     /// A handle to answer, steer and cancel from any task.
     pub fn handle(&self) -> SessionHandle {
         self.handle.clone()
@@ -141,8 +152,8 @@ impl Session {
         })
     }
 
-    /// Changes the engine, the model, the three blocks, the limits or the schema, for the turns that are started from
-    /// now on. The change is stored, and also holds when the session is resumed.
+    /// Changes the engine, the model, the effort, the three blocks, the limits or the schema, for the turns that are
+    /// started from now on. The change is stored, and also holds when the session is resumed.
     pub fn configure(&self, change: SessionSpec) -> Result<(), Error> {
         let mut next = lock(&self.next);
         let whole = self.changed_spec(&next, &change).map_err(|error| self.services.for_caller(error))?;

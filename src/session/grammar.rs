@@ -76,6 +76,10 @@ impl Grammar {
                 *self.usage.get_or_insert_default() += &counted;
                 out.record(agent, usage);
             }
+            AgentEvent::Quota(mut quota) => {
+                quota.used = quota.used.filter(|used| used.is_finite()).map(|used| used.clamp(0.0, 1.0));
+                out.record(None, quota);
+            }
             AgentEvent::EngineReady(_)
             | AgentEvent::Steered(_)
             | AgentEvent::PlanUpdated(_)

@@ -26,6 +26,7 @@ pub(super) struct OpenConversation {
 struct Choices {
     engine: String,
     model: Option<String>,
+    effort: Option<String>,
     trust: Trust,
     max_steps: Option<u32>,
     max_cost: Option<f64>,
@@ -83,7 +84,8 @@ impl Link {
         let configured = state.services.engines.configured_models.get(name);
         let model = state.record.engine_mut(name).model.as_ref().or(configured).cloned();
         let (max_steps, max_cost) = (state.spec.max_steps, state.spec.max_cost);
-        let choices = Choices { engine: name.clone(), model, trust: briefing.trust, max_steps, max_cost };
+        let effort = state.spec.effort_for(input.and_then(|input| input.effort.as_deref())).map(str::to_owned);
+        let choices = Choices { engine: name.clone(), model, effort, trust: briefing.trust, max_steps, max_cost };
         // Taken out, so that a cancel in the middle of a relaunch drops the conversation with this future.
         let mut open = match self.0.take_if(|open| open.opened_with == choices) {
             Some(open) => open,
@@ -142,7 +144,8 @@ async fn setup(
         network,
         bounds: bounds.await,
         model: choices.model.clone(),
-        effort: None,
+        effort: choices.effort.clone(),
+        engine_args: services.arguments_for(&profile.name, spec).to_vec(),
         access: services.access,
         trust: choices.trust,
         project_files: services.guide.discovers,

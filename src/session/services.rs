@@ -30,6 +30,8 @@ pub(crate) struct Hosting {
 
 pub(crate) struct Services {
     pub engines: Arc<Roster>,
+    /// The engine that the session was opened on.
+    pub first_engine: String,
     pub host_tools: Vec<Arc<dyn Tool>>,
     pub store: SessionStore,
     pub guide: Arc<Guide>,
@@ -55,12 +57,20 @@ impl Services {
         Arc::new(Bounds::survey(&self.guide.project, &self.protected, grants))
     }
 
+    /// The spec's arguments were written for one CLI, and would mean something else to the next after a switch.
+    pub(super) fn arguments_for<'a>(&self, engine: &str, spec: &'a SessionSpec) -> &'a [String] {
+        spec.engine_args.as_deref().filter(|_| engine == self.first_engine).unwrap_or_default()
+    }
+
     /// Refuses, by its name, an option that `engine` cannot honour.
     pub(crate) fn check_support(&self, engine: &str, spec: &SessionSpec, prompt: &Prompt) -> Result<(), Error> {
+        let has_arguments = !self.arguments_for(engine, spec).is_empty();
         let engine = self.engines.get(engine)?;
         let Profile { title, capabilities: can, .. } = engine.profile();
         let options = [
             ("`.model()`", prompt.model.is_some(), can.models),
+            ("`.effort()`", spec.effort_for(prompt.effort.as_deref()).is_some(), can.effort),
+            ("`.engine_arg()`", has_arguments, can.engine_args),
             ("`.access()` read-only", self.access == Access::ReadOnly, can.read_only),
             ("`.image()`", prompt.images().next().is_some(), can.images),
             ("`.schema()`", prompt.schema.is_some() || spec.schema.is_some(), can.structured_output),

@@ -60,6 +60,7 @@ impl<'a> RunningTurn<'a> {
                 .filter(|_| text.trim().is_empty())
                 .map_or_else(|| text.clone(), |name| format!("/{name}")),
             images: job.prompt.images().cloned().collect(),
+            effort: job.prompt.effort.clone(),
             schema: schema.as_ref().or(state.spec.schema.as_ref()).cloned(),
         };
         let limits = Limits::of(&state.spec);

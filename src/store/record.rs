@@ -133,10 +133,11 @@ impl SessionRecord {
     /// Stores the fields that `spec` sets. If they `last`, later openings get those that grant the agent nothing.
     pub(crate) fn store_spec(&mut self, spec: &SessionSpec, last: bool) {
         let mut spec = spec.clone();
-        // Nothing tells for sure which of a server's arguments, variables and headers are secret.
+        // Nothing tells for sure which arguments, variables and headers are secret.
         for server in spec.mcp_servers.iter_mut().flat_map(BTreeMap::values_mut) {
             (server.args, server.env, server.url, server.headers) = Default::default();
         }
+        spec.engine_args = None;
         self.spec.extend(spec.to_json());
         if last {
             self.lasting.extend(spec.lasting_fields());

@@ -8,7 +8,7 @@ use std::io::{self, IsTerminal};
 use anyhow::Result;
 use kinet::engine::Model;
 use kinet::tool::Image;
-use kinet::{Prompt, Runner, Session};
+use kinet::{Prompt, Runner, Session, SessionSpec};
 use rustyline::error::ReadlineError;
 
 use self::editor::Editor;
@@ -21,9 +21,10 @@ use super::signals::Signals;
 use super::status::Status;
 use super::terminal::Terminal;
 
-const HELP: [(&str, &str); 9] = [
+const HELP: [(&str, &str); 10] = [
     ("/engine [NAME]", "list the engines, or switch to one"),
     ("/model [NAME]", "list the engine's models, or switch to one"),
+    ("/effort [LEVEL]", "show or set how hard the model thinks; `default` unsets it"),
     ("/context", "show what the next turn will be given"),
     ("/NAME …", "invoke a skill or command; /context lists them"),
     ("/help", "show this"),
@@ -106,6 +107,7 @@ impl Chat<'_> {
                 "/help" => Ok(print_table(HELP.map(|(keys, what)| [paint(BOLD, keys), what.to_owned()]))?),
                 "/engine" => self.engine(argument).await,
                 "/model" => self.model(argument).await,
+                "/effort" => self.effort(argument),
                 "/context" => self.context(),
                 _ => {
                     let prompt = images.drain(..).fold(session.typed_prompt(&line), Prompt::image);
@@ -126,6 +128,16 @@ impl Chat<'_> {
         }
         self.session.set_engine(name)?;
         hint(&format!("The next turn runs on {name}, which is told what it missed."));
+        Ok(())
+    }
+
+    fn effort(&self, level: &str) -> Result<()> {
+        if !level.is_empty() {
+            let mut change = SessionSpec::default();
+            change.effort = Some(if level == "default" { "" } else { level }.to_owned());
+            self.session.configure(change)?;
+        }
+        hint(&format!("The next turn uses {} effort.", self.session.effort().as_deref().unwrap_or("the default")));
         Ok(())
     }
 

@@ -3,14 +3,17 @@
 use std::io::{self, IsTerminal, Write};
 
 use kinet::event::{
-    Change, EngineReady, NoticeLevel, Outcome, Plan, PlanStatus, StopReason, ToolCompleted, ToolKind, ToolStarted,
-    ToolStatus, TurnEnded,
+    Change, EngineReady, NoticeLevel, Outcome, Plan, PlanStatus, Quota, StopReason, ToolCompleted, ToolKind,
+    ToolStarted, ToolStatus, TurnEnded,
 };
 use kinet::{AgentEvent, Event};
 
 use super::Renderer;
 use super::screen::Screen;
 use crate::cli::output::{ASK, BAD, DIM, GOOD, PLAIN, WARN, count, paint, print_json, printable, warning};
+
+/// A progress update fits in this. A model's whole train of thought does not, and would bury the calls.
+const UPDATE_CHARS: usize = 500;
 
 #[derive(Default)]
 pub struct Human {
@@ -24,12 +27,15 @@ pub struct Human {
     header: String,
     /// Text that was not streamed. It is commentary if the agent goes on, and otherwise the answer.
     unshown_text: Option<String>,
+    /// Reasoning that nothing has followed yet. Ahead of a tool call, it is how some models say what they are doing.
+    update: String,
     /// The id of the text that was streamed last.
     streaming: Option<String>,
     /// The calls under way, by id.
     running: Vec<(String, String)>,
     activity: Option<&'static str>,
     plan: Plan,
+    quota: Quota,
 }
 
 impl Human {
@@ -60,6 +66,15 @@ impl Human {
 
     fn show_commentary(&mut self) -> io::Result<()> {
         self.unshown_text.take().map_or(Ok(()), |text| self.screen.line(&paint(DIM, text.trim_end())))
+    }
+
+    fn show_update(&mut self) -> io::Result<()> {
+        let update = std::mem::take(&mut self.update);
+        match (update.trim(), update.trim().char_indices().nth(UPDATE_CHARS)) {
+            ("", _) => Ok(()),
+            (text, Some((end, _))) => self.screen.line(&paint(DIM, &format!("{}…", &text[..end]))),
+            (text, None) => self.screen.line(&paint(DIM, text)),
+        }
     }
 
     /// With a spinner a call's line comes when it ends. Without one it came at the start, and only trouble adds another.
@@ -127,7 +142,7 @@ impl Human {
             (None, Outcome::Cancelled) => paint(WARN, &format!("Cancelled{denied}")),
             (None, _) => paint(if end.denied > 0 { WARN } else { GOOD }, &format!("Done{denied}")),
         };
-        self.screen.line(&format!("{verdict}{}", paint(DIM, &format!(" · {}", totals(end)))))
+        self.screen.line(&format!("{verdict}{}", paint(DIM, &format!(" · {}", totals(end, &self.quota)))))
     }
 }
 
@@ -135,9 +150,14 @@ impl Renderer for Human {
     fn render(&mut self, event: &Event) -> io::Result<()> {
         let is_main = event.agent.is_none();
         let indent = if is_main { "" } else { "  " };
+        if is_main && matches!(event.body, AgentEvent::TextCompleted(_) | AgentEvent::TurnEnded(_)) {
+            self.update.clear();
+        }
         match &event.body {
             AgentEvent::TurnStarted(start) => {
-                self.engine.clone_from(&start.engine);
+                if std::mem::replace(&mut self.engine, start.engine.clone()) != start.engine {
+                    self.quota = Quota::default();
+                }
                 self.activity = Some("Starting");
                 if self.is_transcript {
                     let gap = if event.turn > Some(1) { "\n" } else { "" };
@@ -150,7 +170,12 @@ impl Renderer for Human {
                 self.engine_ready(ready, &event.session)?;
             }
             AgentEvent::ReasoningDelta(_) => self.activity = Some("Thinking"),
-            AgentEvent::ReasoningCompleted(_) => self.activity = Some("Working"),
+            AgentEvent::ReasoningCompleted(whole) => {
+                self.activity = Some("Working");
+                if is_main {
+                    self.update = format!("{}\n{}", self.update, whole.text.trim());
+                }
+            }
             AgentEvent::TextDelta(delta) if is_main && self.streams_text => {
                 self.streaming = Some(delta.id.clone());
                 self.screen.text(&delta.text)?;
@@ -166,6 +191,7 @@ impl Renderer for Human {
             AgentEvent::Steered(steer) => self.screen.line(&paint(ASK, &format!("> {}", steer.text)))?,
             AgentEvent::ToolStarted(tool) => {
                 self.show_commentary()?;
+                self.show_update()?;
                 let call = tool_call(tool);
                 if !self.shows_calls_at_end() {
                     self.screen.line(&format!("{indent}• {}", printable(&call)))?;
@@ -174,6 +200,11 @@ impl Renderer for Human {
             }
             AgentEvent::ToolCompleted(end) => self.tool_completed(end, indent)?,
             AgentEvent::PlanUpdated(plan) => self.plan(plan, indent)?,
+            AgentEvent::Quota(quota) => {
+                if let Some(words) = quota.warning(&std::mem::replace(&mut self.quota, *quota), event.time) {
+                    self.screen.line(&warning(&words))?;
+                }
+            }
             AgentEvent::Compacted(_) => self.screen.line(&paint(DIM, "The conversation was compacted."))?,
             AgentEvent::Notice(notice) if notice.level == NoticeLevel::Warning => {
                 self.screen.line(&warning(&notice.message))?
@@ -233,8 +264,8 @@ fn changed_lines(changes: &[Change], sign: char) -> usize {
     lines.filter(|line| line.starts_with(sign)).count()
 }
 
-/// Tokens, cost and time, as far as they are known.
-fn totals(end: &TurnEnded) -> String {
+/// Tokens, cost, the allowance and time, as far as they are known.
+fn totals(end: &TurnEnded, quota: &Quota) -> String {
     let mut parts = Vec::new();
     if let Some(usage) = end.usage.as_ref().filter(|usage| usage.total_tokens() > 0) {
         let output = usage.output_tokens.unwrap_or(0);
@@ -243,6 +274,10 @@ fn totals(end: &TurnEnded) -> String {
         parts.push(format!("{} tokens in{cached}, {} out", count(usage.total_tokens() - output), count(output)));
     }
     parts.extend(end.usage.as_ref().and_then(|usage| usage.cost_usd).map(|cost| format!("${cost:.4}")));
+    match quota.used {
+        _ if quota.overage => parts.push("extra usage".to_owned()),
+        used => parts.extend(used.map(|used| format!("allowance {:.0}% used", 100.0 * used))),
+    }
     parts.push(format!("{:.1} s", end.duration_ms as f64 / 1000.0));
     parts.join(" · ")
 }

@@ -11,14 +11,14 @@ use super::sandbox::Confines;
 use super::send::{self, Behavior, Ruling};
 use super::translate::{Signal, Translator};
 use super::tunnel::{self, Reply};
-use super::wire::{ControlRequest, Permission, Request, ToolUse};
-use super::{approval, calls};
+use super::wire::{ControlRequest, Elicitation, Permission, Request, ToolUse};
+use super::{approval, calls, elicitation};
 use crate::Error;
 use crate::base::off_runtime;
 use crate::engine::kit::rpc::{self, Empty, Failure, Message};
 use crate::engine::kit::{HostTool, Process};
 use crate::engine::{Setup, TurnIo};
-use crate::event::{Access, Answer, ToolKind, ToolStarted, ToolStatus};
+use crate::event::{Access, Answer, ToolCompleted, ToolKind, ToolStarted, ToolStatus};
 use crate::process::Placeholders;
 use crate::request::Spelling;
 
@@ -39,13 +39,26 @@ pub(super) struct Control {
     owes_tools: bool,
     /// The calls whose permission requests wait for the user, by the request's id.
     asked: HashMap<String, ToolStarted>,
+    /// The same for MCP servers' questions, each with whether it came outside any call. One can precede the first turn.
+    forms: HashMap<String, (Elicitation, bool)>,
 }
 
 impl Control {
     pub fn new(launched_with: LaunchOptions, translator: Translator, setup: Arc<Setup>, confines: Confines) -> Self {
         let (confines, owes_tools) = (Arc::new(confines), !setup.tools.is_empty());
-        let (is_warm, placeholders, early_lines, asked) = Default::default();
-        Self { launched_with, is_warm, translator, setup, confines, placeholders, early_lines, owes_tools, asked }
+        let (is_warm, placeholders, early_lines, asked, forms) = Default::default();
+        Self {
+            launched_with,
+            is_warm,
+            translator,
+            setup,
+            confines,
+            placeholders,
+            early_lines,
+            owes_tools,
+            asked,
+            forms,
+        }
     }
 
     /// Waits until the CLI has loaded its conversation, or has failed to.
@@ -94,6 +107,7 @@ impl Control {
             }
             Request::HookCallback { input, .. } => self.screen(request_id, input).await,
             Request::CanUseTool(permission) => self.permit(request_id, permission).await,
+            Request::Elicitation(asked) => self.elicit(request_id, asked),
             Request::McpMessage { message } => self.answer_tunnel(request_id, &message),
             Request::Unsupported => self.translator.out.send(&send::unsupported(request_id)),
         }
@@ -101,12 +115,31 @@ impl Control {
 
     pub fn withdraw(&mut self, request_id: &str) {
         self.asked.remove(request_id);
+        if let Some((_, true)) = self.forms.remove(request_id) {
+            self.translator.out.emit(None, ToolCompleted::new(request_id, ToolStatus::Cancelled));
+        }
     }
 
     pub fn pass_on_answer(&mut self, request_id: &str, answer: Answer) {
         if let Some(call) = self.asked.remove(request_id) {
             self.decide(request_id.to_owned(), &call.id, approval::behavior(&call, answer));
+        } else if let Some((asked, stands_alone)) = self.forms.remove(request_id) {
+            self.translator.out.send(&send::success(request_id.to_owned(), elicitation::reply(&asked, &answer)));
+            if stands_alone {
+                let status = if answer.is_allowed() { ToolStatus::Ok } else { ToolStatus::Denied };
+                self.translator.out.emit(None, ToolCompleted::new(request_id, status));
+            }
         }
+    }
+
+    /// The request names only its server. If none of that server's calls is running, it counts as a call of its own.
+    fn elicit(&mut self, request_id: String, asked: Elicitation) {
+        let Translator { calls, out, .. } = &mut self.translator;
+        let running = calls.running_on(&asked.mcp_server_name);
+        let (agent, stands_alone) = (running.as_ref().and_then(|call| calls.show(out, call, None)), running.is_none());
+        let alone = || ToolStarted::new(&request_id, format!("mcp__{}", asked.mcp_server_name), ToolKind::Other);
+        out.ask(agent, request_id.clone(), elicitation::request(&asked, &running.unwrap_or_else(alone)));
+        self.forms.insert(request_id, (asked, stands_alone));
     }
 
     /// Lets go of what the calls that have ended needed, or of `all`. A command in the background outlives its call.

@@ -60,6 +60,8 @@ pub(super) async fn start(
     if let Some(schema) = &options.schema {
         launch.command.arg("--json-schema").arg(schema::for_cli(schema).to_string());
     }
+    // Last, so that one which lacks its value cannot swallow one of kinet's.
+    launch.command.args(&setup.engine_args);
     let process = Process::spawn_guarding(launch.command, launch.scratch, &confines.guarded)?;
     process
         .send(&send::initialize(Some(access::screened_tools(setup.access)), tunnel::handshake(&HostTool::all(setup))));
@@ -104,6 +106,10 @@ impl Launch {
         }
         if let Some(model) = &setup.model {
             command.args(["--model", model]);
+        }
+        if let Some(level) = &setup.effort {
+            // The variable would beat the flag.
+            command.args(["--effort", level]).env_remove("CLAUDE_CODE_EFFORT_LEVEL");
         }
         if let Some(steps) = setup.max_steps {
             command.arg("--max-turns").arg(steps.to_string());

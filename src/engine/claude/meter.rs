@@ -35,9 +35,10 @@ impl Meter {
         if new.total_tokens() == 0 {
             return None;
         }
+        // A reply's last count can come after a fallback has changed the model.
+        new.model = reported.model.as_ref().or(self.main_model.as_ref()).filter(|_| is_main_agent).cloned();
         *reported += &new;
         if is_main_agent {
-            new.model.clone_from(&self.main_model);
             new.context_tokens = Some(reported.total_tokens());
         }
         Some(new)

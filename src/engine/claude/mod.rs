@@ -5,9 +5,11 @@ mod approval;
 mod calls;
 mod control;
 mod conversation;
+mod elicitation;
 mod in_time;
 mod launch;
 mod meter;
+mod options;
 mod outcome;
 mod plain_delta;
 mod plan;
@@ -76,6 +78,7 @@ impl Engine for ClaudeEngine {
     }
 
     async fn open(&self, setup: Setup) -> Result<Box<dyn Conversation>, Error> {
+        options::check(&setup, &self.executable.manifest)?;
         Ok(Box::new(ClaudeConversation::open(self.executable.clone(), setup)?))
     }
 

@@ -52,6 +52,21 @@ fn failure(result: &TurnResult, clues: &Clues) -> Error {
         (_, status) if status == Some(413) || result.terminal_reason == "prompt_too_long" => {
             (Kind::InputTooLarge, "Shorten the prompt or the guidance, or start a new session.")
         }
+        ("oauth_org_not_allowed", _) => (
+            Kind::Auth,
+            "Your organisation does not allow this login. Ask its administrator, or set ANTHROPIC_API_KEY.",
+        ),
+        ("account_on_hold", _) => {
+            (Kind::Auth, "The account is on hold, which a new login will not lift. See to it at Anthropic.")
+        }
+        ("verification_required", _) => {
+            (Kind::Auth, "The account has to be verified. Do that at Anthropic, and then try again.")
+        }
+        ("cloud_credential_error", _) => (
+            Kind::Auth,
+            "The credentials for the cloud provider did not load. Renew them, as with `aws sso login`, \
+             `gcloud auth application-default login` or `az login`.",
+        ),
         ("billing_error", _) | (_, Some(402)) => (Kind::Quota, "Add credit to the account, or use another engine."),
         ("authentication_failed", _) | (_, Some(401 | 403)) => (Kind::Auth, LOGIN_FIX),
         ("rate_limit", _) if clues.resets_at.is_some() => {

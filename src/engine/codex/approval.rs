@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::wire::{Field, ServerRequest, Subject, unwrap_shell};
+use super::wire::{ServerRequest, Subject, unwrap_shell};
+use crate::engine::form::Form;
 use crate::engine::kit::rpc::Empty;
 use crate::event::{Answer, ApprovalRequested, Question, ToolKind, ToolStarted};
 
@@ -70,13 +71,7 @@ pub(super) fn describe(request: &ServerRequest, approval: &mut ApprovalRequested
         Subject::Elicitation(form) => {
             let words: Vec<_> = form.message.iter().chain(&form.url).map(String::as_str).collect();
             approval.reason = Some(words.join(" ")).filter(|reason| !reason.is_empty());
-            let fields = form.requested_schema.iter().flat_map(|schema| &schema.properties);
-            approval.questions.extend(fields.map(|(name, field)| Question {
-                id: name.clone(),
-                text: field.description.as_ref().or(field.title.as_ref()).unwrap_or(name).clone(),
-                options: options(field),
-                multiple: field.kind == "array",
-            }));
+            approval.questions.extend(form.requested_schema.iter().flat_map(Form::questions));
         }
     }
 }
@@ -94,29 +89,10 @@ pub(super) fn result(subject: &Subject, answer: &Answer) -> Verdict {
             Verdict::Answers { answers: given.map(|(id, answers)| (id, Chosen { answers })).collect() }
         }
         Subject::Elicitation(form) => {
-            let fields = form.requested_schema.iter().flat_map(|schema| &schema.properties);
-            let given =
-                fields.filter_map(|(name, field)| Some((name.clone(), typed(field, answer.answers.get(name)?)?)));
-            Verdict::Form { action: choice, content: allowed.then(|| given.collect()) }
+            let given = form.requested_schema.as_ref().map(|form| form.filled(answer)).unwrap_or_default();
+            Verdict::Form { action: choice, content: allowed.then_some(given) }
         }
     }
-}
-
-fn options(field: &Field) -> Vec<String> {
-    if field.kind == "boolean" {
-        return vec!["true".to_owned(), "false".to_owned()];
-    }
-    let field = field.items.as_deref().unwrap_or(field);
-    field.values.iter().chain(field.titled_values.iter().map(|titled| &titled.value)).cloned().collect()
-}
-
-fn typed(field: &Field, choices: &[String]) -> Option<Value> {
-    let first = choices.first()?;
-    Some(match field.kind.as_str() {
-        "array" => choices.into(),
-        "boolean" | "number" | "integer" => serde_json::from_str(first).unwrap_or_else(|_| first.as_str().into()),
-        _ => first.as_str().into(),
-    })
 }
 
 #[cfg(test)]

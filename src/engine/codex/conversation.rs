@@ -34,7 +34,9 @@ pub(super) struct CodexConversation {
 
 impl CodexConversation {
     pub fn open(executable: Executable, mut setup: Setup) -> Result<Self, Error> {
-        let state = setup.state.take().map(State::load).transpose()?.unwrap_or_default();
+        let state: State = setup.state.take().map(State::load).transpose()?.unwrap_or_default();
+        // A resumed thread keeps its last effort, unless its model is named.
+        setup.model = setup.model.or_else(|| state.model_with_effort.clone());
         let forked_from = state.thread.clone().filter(|_| setup.fork || setup.state_dir.is_none());
         Ok(Self { executable, setup, state, forked_from, warm: WarmProcess::default(), prepared: None })
     }
@@ -115,6 +117,7 @@ impl Conversation for CodexConversation {
         if !guarded.is_empty() {
             running.placeholders = off_runtime(move || (Placeholders::hold(&guarded), earlier).0).await;
         }
+        self.state.model_with_effort = self.setup.effort.as_ref().and(running.thread.ready.model.clone());
         let mut turn = Turn::new(&mut running, &mut self.state, InTime::new(&io, &self.setup.cwd), strict_schema);
         turn.send_prompt(Outgoing::new(&blocks, &format, &input.prompt), &input.images);
         let ending = drive(&mut process, &mut turn, &io).await;

@@ -97,6 +97,14 @@ impl Handshake {
 }
 
 impl Server {
+    /// The reasoning summaries to ask for. OpenAI fails such a request under the key of an organisation that is not
+    /// verified, so only a ChatGPT login gets them unasked.
+    fn summary(&self) -> Option<String> {
+        let is_chatgpt = self.login.account.as_ref().is_some_and(|account| account.kind == "chatgpt");
+        let is_safe = is_chatgpt && self.config.custom_provider().is_none();
+        self.config.model_reasoning_summary.clone().or_else(|| is_safe.then(|| "auto".to_owned()))
+    }
+
     /// Where the credentials come from. Codex itself would only find out that there are none by retrying.
     pub fn auth(&self, environment: &Environment) -> Result<Option<String>, Error> {
         if let Some(variable) = self.config.custom_provider().and_then(|provider| provider.env_key.as_ref()) {
@@ -129,7 +137,8 @@ pub(super) async fn launch<T>(
     let has_rules = off_runtime(move || policy::has_repository_rules(&for_rules.0, &for_rules.1)).await;
     let ((hook, folder), mut scratch) = (Hook::new().await?, ScratchFiles::default());
     scratch.folder = Some(folder);
-    let (flags, guarded) = ([policy::trust_flags(setup, has_rules), hook.flags()].concat(), policy::guarded(setup));
+    let flags = [policy::trust_flags(setup, has_rules), hook.flags(), setup.engine_args.clone()].concat();
+    let guarded = policy::guarded(setup);
     let (mut connection, handshake) = connect(executable, &setup.cwd, &flags, scratch, &guarded).await?;
     let listing = connection.request(Call::ListHooks {});
     let mut notices = Vec::from_iter(has_rules.then(|| Notice::warning("untrusted", RULES_ARE_OFF)));
@@ -166,7 +175,7 @@ pub(super) async fn launch<T>(
     let files = opened.instruction_sources.into_iter().flatten();
     let thread = OpenThread {
         retention: Retention::of(&server.config, opened.model_provider.as_deref()),
-        turn_settings: Some(policy::turn_settings(setup, profile.as_ref(), &server.config)),
+        turn_settings: Some(policy::turn_settings(setup, profile.as_ref(), server.summary())),
         ready: EngineReady { version: server.version, model: opened.model, engine_session: Some(id.clone()), auth },
         instruction_files: off_runtime(|| files.map(|path| path.canonicalize().unwrap_or(path)).collect()).await,
         id,

@@ -8,6 +8,7 @@ mod history;
 mod hook;
 mod in_time;
 mod launch;
+mod options;
 mod policy;
 mod prefix;
 #[cfg(any(test, fuzzing))]
@@ -55,6 +56,7 @@ impl Engine for CodexEngine {
     }
 
     async fn open(&self, setup: Setup) -> Result<Box<dyn Conversation>, Error> {
+        options::check(&setup.engine_args)?;
         Ok(Box::new(CodexConversation::open(self.executable.clone(), setup)?))
     }
 

@@ -61,7 +61,8 @@ pub(super) struct TurnSettings {
     common: Common,
     #[serde(flatten)]
     confinement: Confinement,
-    summary: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    summary: Option<String>,
 }
 
 #[derive(Clone, Serialize)]
@@ -85,6 +86,7 @@ struct Overrides {
     #[serde(rename = "features.omit_skill_descriptions")]
     omits_skill_descriptions: bool,
     project_doc_max_bytes: Option<u64>,
+    model_reasoning_effort: Option<String>,
     #[serde(rename = "hooks.state")]
     trusted_hooks: BTreeMap<String, Trusted>,
     default_permissions: Option<String>,
@@ -207,6 +209,7 @@ pub(super) fn thread_settings(
     let project_doc_max_bytes =
         if setup.project_files { lifts_limit.then_some(MAX_INSTRUCTION_BYTES) } else { Some(0) };
     let mut config = Overrides { plans: true, project_doc_max_bytes, trusted_hooks, ..Overrides::default() };
+    config.model_reasoning_effort.clone_from(&setup.effort);
     let mut confinement = Confinement::Sandbox("danger-full-access");
     if let Some(Profile { name, filesystem, temporary }) = profile {
         let (filesystem, network) = (filesystem.clone(), Network { enabled: setup.network });
@@ -246,10 +249,9 @@ pub(super) fn thread_settings(
     })
 }
 
-pub(super) fn turn_settings(setup: &Setup, profile: Option<&Profile>, users: &Config) -> TurnSettings {
+pub(super) fn turn_settings(setup: &Setup, profile: Option<&Profile>, summary: Option<String>) -> TurnSettings {
     let unconfined = Confinement::SandboxPolicy { r#type: "dangerFullAccess" };
     let confinement = profile.map_or(unconfined, |profile| Confinement::Permissions(profile.name.clone()));
-    let summary = users.model_reasoning_summary.as_deref().unwrap_or("auto").to_owned();
     TurnSettings { common: common(setup), confinement, summary }
 }
 

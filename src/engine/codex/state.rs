@@ -14,6 +14,9 @@ pub(super) struct State {
     pub usage: Option<Reading>,
     /// The fingerprint of the host tools that the thread was started with.
     pub tools: Option<String>,
+    /// The thread's model, if its last turn had an effort of the caller's choice.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model_with_effort: Option<String>,
 }
 
 impl SavedState for State {

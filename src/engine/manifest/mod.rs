@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 
 pub(crate) use self::user::UserFile;
-use super::{Capabilities, Profile};
+use super::{Capabilities, Profile, arguments};
 use crate::blocks::Channel;
 use crate::guidance::discover::NativeLoading;
 use crate::{Error, ErrorKind};
@@ -127,6 +127,14 @@ impl Manifest {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Refuses a caller's argument that names one of the flags which carry the guidance.
+    pub(crate) fn check_injection_is_kept(&self, given: &[String]) -> Result<(), Error> {
+        let Injection { flag, sub_agent_flag, file_flag, .. } = &self.injection;
+        let is_given = |flag: &&String| given.iter().any(|word| word == *flag || arguments::split(word).0 == *flag);
+        let found = [flag, sub_agent_flag, file_flag].into_iter().flatten().find(is_given);
+        found.map_or(Ok(()), |flag| Err(arguments::refusal(flag, arguments::GUIDANCE)))
     }
 
     pub(crate) fn profile(&self) -> Profile {

@@ -45,6 +45,8 @@ impl Engine for PlainEngine {
             return Err(self.cannot_honour("`model` in config.toml", "Put the model in its command instead."));
         }
         let mut executable = self.executable.clone();
+        executable.manifest.check_injection_is_kept(&setup.engine_args)?;
+        executable.manifest.args.extend_from_slice(&setup.engine_args);
         let loads = &self.profile.loads;
         let project_files = [&loads.files, &loads.fallback_files, &loads.rule_folders];
         if !setup.project_files && project_files.iter().any(|files| !files.is_empty()) {

@@ -19,8 +19,15 @@ use crate::{Op, Runner, SessionBuilder, SessionSpec};
 
 /// A session opens without the list of models rather than wait longer for it.
 const LISTING_TIME: Duration = Duration::from_secs(3);
-/// Stands for the model of an engine that does not say which one it uses.
+/// Stands for the model or the effort of an engine that does not say which one it uses.
 const UNNAMED: &str = "(default)";
+/// The levels that most models know. Any other is offered once `--effort` has named it.
+const EFFORTS: [&str; 4] = ["low", "medium", "high", "xhigh"];
+const LOGIN_METHOD: &str = "engine-login";
+/// A client shows this in place of the error, so it has to hold the fix.
+const LOGIN_ADVICE: &str = "In a terminal, run `claude auth login` or `codex login`, and then choose this. For a key \
+                            such as ANTHROPIC_API_KEY, set it in the agent's environment and restart the agent. \
+                            `kinet doctor` says what is missing.";
 
 pub(super) struct Agent {
     pub client: Client,
@@ -76,6 +83,7 @@ impl Agent {
         let client = &self.client;
         match method {
             "initialize" => client.respond(id, parse(params).map(|request| self.initialize(request))).await,
+            "authenticate" => client.respond(id, self.authenticate(params).await).await,
             "session/new" | "session/load" | "session/resume" => match self.open(method, params).await {
                 Ok((thread, choices)) => {
                     let commands = thread.clone().commands().await;
@@ -100,6 +108,15 @@ impl Agent {
         }
     }
 
+    /// kinet holds no credentials, so this only checks that the engine has some by now.
+    async fn authenticate(&self, params: &Payload) -> Result<acp::AuthenticateResponse> {
+        let request: acp::AuthenticateRequest = parse(params)?;
+        if &*request.method_id.0 != LOGIN_METHOD {
+            return Err(invalid(format!("there is no method {:?}. Choose {LOGIN_METHOD}.", request.method_id.0)));
+        }
+        self.template.check_engine().await.map(|()| acp::AuthenticateResponse::new()).map_err(failure)
+    }
+
     async fn prompt(&self, params: &Payload) -> Result<acp::PromptResponse> {
         let request: acp::PromptRequest = parse(params)?;
         self.thread(&request.session_id)?.prompt(request.prompt, &self.client).await.map(acp::PromptResponse::new)
@@ -109,14 +126,17 @@ impl Agent {
         let request: acp::SetSessionConfigOptionRequest = parse(params)?;
         let thread = self.thread(&request.session_id)?;
         let acp::SessionConfigOptionValue::ValueId { value } = &request.value else {
-            return Err(invalid("the value must be the name of an engine or a model"));
+            return Err(invalid("the value must be the name of an engine, a model or an effort"));
         };
         let (session, mut change) = (thread.session().await?, SessionSpec::default());
         match (&*request.config_id.0, &*value.0) {
             ("engine", name) => change.engine = Some(name.to_owned()),
             ("model", UNNAMED) if session.model().is_none() => {}
             ("model", name) => change.model = Some(name.to_owned()),
-            (other, _) => return Err(invalid(format!("there is no option {other:?}. Choose from engine, model."))),
+            ("effort", level) => change.effort = Some(if level == UNNAMED { "" } else { level }.to_owned()),
+            (other, _) => {
+                return Err(invalid(format!("there is no option {other:?}. Choose from engine, model, effort.")));
+            }
         }
         session.apply(Op::Configure(change.into())).map(drop).map_err(failure)?;
         // A close that waits for this guard would hold up the next one.
@@ -124,9 +144,10 @@ impl Agent {
         self.choices(&thread).await.map(acp::SetSessionConfigOptionResponse::new)
     }
 
-    /// The engine and the model, as config options.
+    /// The engine, the model and the effort, as config options.
     async fn choices(&self, thread: &Thread) -> Result<Vec<acp::SessionConfigOption>> {
-        let (engine, model) = thread.session().await.map(|session| (session.engine(), session.model()))?;
+        let (engine, model, effort, can) =
+            thread.session().await.map(|it| (it.engine(), it.model(), it.effort(), it.capabilities()))?;
         let option = |id: &str, title: &str| acp::SessionConfigSelectOption::new(id.to_owned(), title);
         let engines: Vec<_> = self.runner.engine_names().into_iter().map(|name| option(name, name)).collect();
         let models = self.models(&engine).await;
@@ -139,6 +160,14 @@ impl Agent {
             let options: Vec<_> = unlisted.into_iter().chain(listed).collect();
             let choice = acp::SessionConfigOption::select("model", "Model", current, options);
             choices.push(choice.category(acp::SessionConfigOptionCategory::Model));
+        }
+        if can.effort {
+            let unlisted = effort.as_deref().filter(|level| !EFFORTS.contains(level));
+            let levels: Vec<_> =
+                [UNNAMED].into_iter().chain(EFFORTS).chain(unlisted).map(|it| option(it, it)).collect();
+            let current = effort.unwrap_or_else(|| UNNAMED.to_owned());
+            let choice = acp::SessionConfigOption::select("effort", "Effort", current, levels);
+            choices.push(choice.category(acp::SessionConfigOptionCategory::ThoughtLevel));
         }
         Ok(choices)
     }
@@ -172,9 +201,12 @@ impl Agent {
         let capabilities = acp::AgentCapabilities::new()
             .load_session(true)
             .prompt_capabilities(acp::PromptCapabilities::new().image(true).embedded_context(true))
+            .mcp_capabilities(acp::McpCapabilities::new().http(true))
             .session_capabilities(sessions);
+        let login = acp::AuthMethodAgent::new(LOGIN_METHOD, "Use the engine's login or key").description(LOGIN_ADVICE);
         acp::InitializeResponse::new(ProtocolVersion::V1)
             .agent_capabilities(capabilities)
+            .auth_methods(vec![acp::AuthMethod::Agent(login)])
             .agent_info(acp::Implementation::new("kinet", env!("CARGO_PKG_VERSION")))
     }
 
@@ -254,13 +286,20 @@ fn parse<T: DeserializeOwned>(params: &Payload) -> Result<T> {
 fn mcp_servers(servers: &[acp::McpServer]) -> Result<BTreeMap<String, McpServer>> {
     let mut named = BTreeMap::new();
     for server in servers {
-        let acp::McpServer::Stdio(given) = server else {
-            return Err(invalid("kinet takes only MCP servers on stdio from a client. Leave the remote one out."));
+        let (name, server) = match server {
+            acp::McpServer::Stdio(given) => {
+                let env = given.env.iter().map(|variable| (variable.name.clone(), variable.value.clone())).collect();
+                (&given.name, McpServer { env, ..McpServer::stdio(given.command.to_string_lossy(), &given.args) })
+            }
+            acp::McpServer::Http(given) => {
+                let headers = given.headers.iter().map(|header| (header.name.clone(), header.value.clone())).collect();
+                let (transport, url) = (Some("http".to_owned()), Some(given.url.clone()));
+                (&given.name, McpServer { transport, url, headers, ..McpServer::default() })
+            }
+            _ => return Err(invalid("kinet takes MCP servers on stdio or HTTP. Use that server's `http` address.")),
         };
-        let mut server = McpServer::stdio(given.command.to_string_lossy(), &given.args);
-        server.env = given.env.iter().map(|variable| (variable.name.clone(), variable.value.clone())).collect();
         // A client's names are for people, and an engine's become part of its tools' names.
-        let mut name = given.name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+        let mut name = name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
         while named.contains_key(&name) {
             name.push('_');
         }

@@ -65,7 +65,8 @@ impl Asking<'_> {
                 .enumerate()
                 .map(|(index, option)| acp::PermissionOption::new(index.to_string(), option, Kind::AllowOnce));
             let skip = acp::PermissionOption::new("deny", "Skip", Kind::RejectOnce);
-            let call = acp::ToolCallUpdateFields::new().title(question.text.clone());
+            let mut call = acp::ToolCallUpdateFields::new().title(question.text.clone());
+            call.content = self.request.reason.as_deref().map(|reason| vec![literal(reason).into()]);
             let chosen = self.choose(call, offered.chain([skip]).collect()).await?;
             match chosen.parse().ok().and_then(|index: usize| question.options.get(index)) {
                 Some(choice) => answer = answer.with_choice(&question.id, choice),
@@ -105,7 +106,8 @@ impl Asking<'_> {
         let call = acp::ToolCallId::new(self.request.tool_id.clone());
         let scope = acp::ElicitationSessionScope::new(self.session.clone()).tool_call_id(call);
         let form = acp::ElicitationFormMode::new(scope, schema);
-        let request = acp::CreateElicitationRequest::new(form, "The agent needs your answer.");
+        let message = self.request.reason.as_deref().unwrap_or("The agent needs your answer.");
+        let request = acp::CreateElicitationRequest::new(form, message);
         let response = self.client.request("elicitation/create", request, self.resolved.cancelled()).await;
         let action = response.map(|response: acp::CreateElicitationResponse| response.action);
         let Some(acp::ElicitationAction::Accept(accepted)) = action else { return unanswered() };

@@ -28,9 +28,11 @@ pub(super) fn invalid(message: impl Into<String>) -> acp::Error {
     refusal(acp::ErrorCode::InvalidParams, message)
 }
 
-/// `auth` is not ACP's `auth_required`: a client would hide the fix behind a choice of logins, and kinet offers none.
 pub(super) fn failure(error: Error) -> acp::Error {
+    // When no engine is usable, the source is one that only lacks a login.
+    let cause = std::error::Error::source(&error).and_then(|source| source.downcast_ref::<Error>());
     let code = match error.kind {
+        _ if cause.unwrap_or(&error).kind == ErrorKind::Auth => acp::ErrorCode::AuthRequired,
         ErrorKind::InvalidRequest | ErrorKind::Unsupported => acp::ErrorCode::InvalidParams,
         ErrorKind::SessionNotFound => acp::ErrorCode::ResourceNotFound,
         _ => acp::ErrorCode::InternalError,

@@ -6,7 +6,7 @@ use agent_client_protocol_schema::v1 as acp;
 
 use super::content::{diffs, literal, location};
 use crate::event::{
-    Notice, NoticeLevel, Plan, PlanStatus, Text, ToolCompleted, ToolKind, ToolStarted, ToolStatus, Usage,
+    Notice, NoticeLevel, Plan, PlanStatus, Quota, Text, ToolCompleted, ToolKind, ToolStarted, ToolStatus, Usage,
 };
 use crate::{AgentEvent, Event};
 
@@ -20,6 +20,7 @@ const WITHDRAWN: &str = "\n\n*(Interrupted. Disregard the text above.)*\n\n";
 pub(super) struct Updates {
     shows_notices: bool,
     usage: Usage,
+    quota: Quota,
     running: HashMap<String, RunningCall>,
     /// The call that each open approval holds up.
     approvals: HashMap<String, String>,
@@ -68,6 +69,10 @@ impl Updates {
                 })
             }
             (AgentEvent::Notice(notice), _) => self.notice(notice, event.seq),
+            (AgentEvent::Quota(quota), _) => {
+                let words = quota.warning(&std::mem::replace(&mut self.quota, quota), event.time)?;
+                self.notice(Notice::warning("quota", words), event.seq)
+            }
             (body, agent) => self.lasting(body, agent.is_some()),
         }
     }

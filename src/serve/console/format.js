@@ -1,4 +1,4 @@
-/** @import { Usage } from '../../../schemas/kinet.js' */
+/** @import { Quota, Usage } from '../../../schemas/kinet.js' */
 
 export const number = new Intl.NumberFormat('en').format;
 
@@ -33,6 +33,13 @@ export function ago(time) {
   if (minutes < 24 * 60) return `${Math.floor(minutes / 60)} h ago`;
   return new Date(time).toLocaleDateString(undefined, { dateStyle: 'medium' });
 }
+
+/** @param {number} time Unix milliseconds. */
+export const moment = (time) => new Date(time).toLocaleString(undefined, { dateStyle: 'medium', timeStyle: 'short' });
+
+/** @param {Quota} quota */
+export const allowance = ({ used, overage }) =>
+  overage ? 'extra usage' : typeof used === 'number' && `allowance ${Math.round(100 * used)}% used`;
 
 /** @param {Usage} usage */
 export const tokensOf = (usage) =>

@@ -5,7 +5,7 @@
 import { api, follow } from './api.js';
 import { composer } from './composer.js';
 import { button, confirmed, fill, h, messageOf, note } from './dom.js';
-import { baseName, dotted, spent } from './format.js';
+import { allowance, baseName, dotted, spent } from './format.js';
 import { turnsGiven } from './given.js';
 import { tabs } from './page.js';
 import { current, go, href } from './route.js';
@@ -134,9 +134,9 @@ export function sessionView(id) {
     frame = 0;
     transcript.draw();
     drawActivity();
-    const { fullness, running, turns } = transcript;
+    const { fullness, quota, running, turns } = transcript;
     const context = fullness !== undefined && `context ${Math.ceil(100 * fullness)}% full`;
-    usage.textContent = dotted(spent(transcript.tokens, transcript.cost), context);
+    usage.textContent = dotted(spent(transcript.tokens, transcript.cost), context, quota && allowance(quota));
     const last = turns.at(-1);
     box.setRunning(running ? last?.started.engine : undefined);
     if (last && !waiting.size) box.follow(last.started.engine, last.model, last.number);

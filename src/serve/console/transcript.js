@@ -4,7 +4,7 @@
 import { api } from './api.js';
 import { approval } from './approval.js';
 import { badge, fill, fold, h, note, sentence, verbatim } from './dom.js';
-import { dotted, duration, plural, short, spent, tokensOf } from './format.js';
+import { dotted, duration, moment, plural, short, spent, tokensOf } from './format.js';
 import { liveMarkdown, markdown } from './markdown.js';
 import { inUse } from './pieces.js';
 import { href } from './route.js';
@@ -45,6 +45,14 @@ function textBlock(isReasoning) {
   return block;
 }
 
+/** @param {Api.Quota} [quota] */
+function quotaWarning(quota) {
+  if (quota?.overage) return 'The allowance is used up, and this is now paid extra usage.';
+  const used = quota?.used ?? 0;
+  if (used >= 1) return 'The allowance is used up.';
+  return used >= 0.8 ? 'The allowance is nearly used up.' : '';
+}
+
 /** @param {Api.PlanStep[]} steps */
 function planSteps(steps) {
   const done = steps.filter((step) => step.status === 'completed').length;
@@ -64,6 +72,8 @@ export class Transcript {
   cost;
   /** How full the model's context is, from 0 to 1. @type {number | undefined} */
   fullness;
+  /** The allowance of the engine's account. @type {Api.Quota | undefined} */
+  quota;
   /** Those that wait for an answer. @type {Map<string, ReturnType<typeof approval>>} */
   approvals = new Map();
   /** @type {Map<string, ReturnType<typeof textBlock>>} */
@@ -158,6 +168,15 @@ export class Transcript {
           this.fullness = event.context_tokens / event.context_window;
         }
         return;
+      case 'quota': {
+        const words = quotaWarning(event);
+        if (words && words !== quotaWarning(this.quota)) {
+          const reset = event.resets_at ? ` It resets on ${moment(event.resets_at)}.` : '';
+          flow.append(note(words + reset, 'warn'));
+        }
+        this.quota = event;
+        return;
+      }
       case 'compacted': {
         const { before_tokens: before, after_tokens: after } = event;
         const sizes = before && after ? ` from ${short(before)} to ${short(after)} tokens` : '';
@@ -176,6 +195,7 @@ export class Transcript {
   #start(started, number) {
     const previous = this.turns.at(-1);
     const model = previous?.started.engine === started.engine ? previous.model : '';
+    if (previous?.started.engine !== started.engine) this.quota = undefined;
     const turn = { number, started, pieces: [], later: [], channel: '', model };
     this.turns.push(turn);
     this.running = true;

@@ -87,6 +87,12 @@ impl ServerBuilder {
         self
     }
 
+    /// Sets the effort of a new session that names none, and no other engine.
+    pub fn effort(mut self, level: impl Into<String>) -> Self {
+        self.settings.effort = Some(level.into());
+        self
+    }
+
     /// Limits the sessions that have a live engine: 32 by default. An idle one makes room for another.
     pub fn max_live(mut self, sessions: usize) -> Self {
         self.settings.max_live = sessions;
@@ -171,6 +177,7 @@ impl Server {
             grants: SessionSpec::default(),
             engine: None,
             model: None,
+            effort: None,
             max_live: 32,
             close_idle_after: Duration::from_secs(300),
             origins: Vec::new(),

@@ -30,6 +30,7 @@ pub(super) struct Settings {
     pub grants: SessionSpec,
     pub engine: Option<String>,
     pub model: Option<String>,
+    pub effort: Option<String>,
     pub max_live: usize,
     pub close_idle_after: Duration,
     pub origins: Vec<String>,
@@ -37,7 +38,8 @@ pub(super) struct Settings {
 }
 
 /// These would let a client pass the server's limits, or have no meaning where every session is read from its log.
-const NOT_FOR_CLIENTS: [&str; 10] = [
+const NOT_FOR_CLIENTS: [&str; 11] = [
+    "engine_args",
     "add_dirs",
     "approve",
     "network",
@@ -91,7 +93,7 @@ impl State {
     }
 
     fn confine(&self, mut spec: SessionSpec, parent: Option<SessionInfo>) -> Result<SessionSpec, Failure> {
-        let Settings { engine, model, access: widest, .. } = &self.settings;
+        let Settings { engine, model, effort, access: widest, .. } = &self.settings;
         if let Some(field) = spec.fields().iter().find(|field| NOT_FOR_CLIENTS.contains(&field.as_str())) {
             return Err(Failure::invalid(format!("this server does not let a client set `{field}`. Leave it out.")));
         }
@@ -101,9 +103,10 @@ impl State {
         }
         spec.cwd = Some(self.folder(spec.cwd.as_deref().or(parent.as_ref().map(|parent| &*parent.cwd)))?);
         spec.access.get_or_insert(parent.as_ref().map_or(Access::Workspace, |parent| parent.access).min(*widest));
-        // The default model goes with the default engine alone.
+        // The default model and effort go with the default engine alone.
         if parent.is_none() && (spec.engine.is_none() || spec.engine == *engine) {
             (spec.engine, spec.model) = (engine.clone(), spec.model.or(model.clone()));
+            spec.effort = spec.effort.or(effort.clone());
         }
         Ok(spec)
     }

@@ -1,4 +1,5 @@
 //! Claude Code's own behaviour.
 
 mod access;
+mod reports;
 mod turns;

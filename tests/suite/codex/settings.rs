@@ -99,6 +99,7 @@ async fn real_codex_keeps_the_first_turns_settings_for_later_turns() -> Result<(
         let scenario = Scenario::new().text("One").end_turn().shell("touch inside.txt; touch ../outside.txt");
         let rig = Rig::new(real_codex(), scenario).await?;
         edit_config(&rig, "model = ", "sandbox_mode = \"danger-full-access\"\nmodel = ")?;
+        edit_config(&rig, "model = ", "model_reasoning_summary = \"auto\"\nmodel = ")?;
         let session = rig.session().access(access).model("gpt-5.4").open().await?;
         run_turn(&session, "One").await;
         run_turn(&session, "Two").await;
@@ -106,5 +107,16 @@ async fn real_codex_keeps_the_first_turns_settings_for_later_turns() -> Result<(
         let body = &rig.model().requests()[1].body;
         assert_eq!((body["model"].as_str(), body["reasoning"]["summary"].as_str()), (Some("gpt-5.4"), Some("auto")));
     }
+    Ok(())
+}
+
+/// OpenAI would refuse the request if the key's organisation were not verified.
+#[tokio::test]
+#[ignore = "needs the real CLIs"]
+async fn real_codex_asks_for_no_summary_under_a_key() -> Result<()> {
+    let rig = Rig::new(real_codex(), Scenario::new()).await?;
+    run_turn(&rig.session().open().await?, "Hi").await;
+    let reasoning = &rig.model().requests()[0].body["reasoning"];
+    assert!(reasoning.is_object() && reasoning.get("summary").is_none(), "{reasoning}");
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::process::{Output, Stdio};
 
 use anyhow::Result;
-use kinet::testing::{Rig, Scenario, Step, Target};
+use kinet::testing::{Rig, Scenario, ScriptedModel, Step, Target};
 use kinet::tool::Image;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
@@ -11,7 +11,7 @@ use tokio::process::{Child, ChildStdout, Command};
 
 use crate::sessions::attachments::PNG;
 use crate::support::observe::{UNTIL_GO, assert_exit, copies, eventually, processes, signal, stderr};
-use crate::support::{KINET, claude_fixture, direct_anthropic, kinet, on_targets};
+use crate::support::{KINET, claude_fixture, direct_anthropic, direct_openai, kinet, on_targets};
 
 fn arguments(rig: &Rig) -> Vec<&str> {
     let model = rig.target().model_name().into_iter().flat_map(|name| ["-m", name]);
@@ -26,12 +26,14 @@ struct Editor {
 }
 
 impl Editor {
-    async fn start(rig: &Rig, options: &[&str], mut capabilities: Value) -> Result<Self> {
-        let mut command = kinet(rig);
-        command.args(arguments(rig)).args(options).current_dir(rig.home());
+    fn spawn(command: &mut Command) -> Result<Self> {
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let lines = BufReader::new(child.stdout.take().unwrap()).lines();
-        let mut editor = Self { child, lines, updates: Vec::new(), sent: 0 };
+        Ok(Self { child, lines, updates: Vec::new(), sent: 0 })
+    }
+
+    async fn start(rig: &Rig, options: &[&str], mut capabilities: Value) -> Result<Self> {
+        let mut editor = Self::spawn(kinet(rig).args(arguments(rig)).args(options).current_dir(rig.home()))?;
         capabilities["session"] = json!({ "notices": {} });
         let ready =
             editor.call("initialize", json!({ "protocolVersion": 7, "clientCapabilities": capabilities })).await?;
@@ -247,6 +249,74 @@ async fn the_clients_folders_servers_model_and_attachments_reach_the_model() -> 
     let request = format!("{:?}", rig.model().requests().last());
     assert!(request.contains(image.base64()) && request.contains(r#""other""#), "{request}");
     assert!(extra.join("note").exists());
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_client_chooses_the_effort() -> Result<()> {
+    let rig = Rig::new(direct_openai(), Scenario::new()).await?;
+    let (mut editor, session) = Editor::with_session(&rig, &["--effort", "low"]).await?;
+    for next in ["high", "(default)", "low"] {
+        assert_stop(&editor.prompt(&session).await?, "end_turn");
+        let choice = json!({ "sessionId": session, "configId": "effort", "value": next });
+        let chosen = editor.call("session/set_config_option", choice).await?;
+        assert_eq!(chosen["result"]["configOptions"][2]["currentValue"], next);
+    }
+    let sent: Value = rig.model().requests().iter().map(|request| request.body["reasoning_effort"].clone()).collect();
+    assert_eq!(sent, json!(["low", "high", null]));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_missing_login_asks_the_client_to_authenticate() -> Result<()> {
+    let rig = Rig::new(direct_anthropic(), Scenario::new()).await?;
+    for (options, key) in [(vec!["acp"], ""), (arguments(&rig), ""), (arguments(&rig), ScriptedModel::KEY)] {
+        let mut command = kinet(&rig);
+        if key.is_empty() {
+            // A server of one's own would need no key.
+            command.env_remove("ANTHROPIC_BASE_URL");
+        }
+        let mut editor = Editor::spawn(command.args(options).env("ANTHROPIC_API_KEY", key))?;
+        let ready = editor.call("initialize", json!({ "protocolVersion": 1 })).await?;
+        let method = json!({ "methodId": ready["result"]["authMethods"][0]["id"] });
+        let opening = json!({ "cwd": rig.project(), "mcpServers": [] });
+        for response in [editor.call("session/new", opening).await?, editor.call("authenticate", method).await?] {
+            assert_eq!(response["error"]["code"].as_i64(), key.is_empty().then_some(-32000), "{response}");
+            assert_eq!(response["error"].to_string().contains("ANTHROPIC_API_KEY"), key.is_empty(), "{response}");
+        }
+    }
+    Ok(())
+}
+
+/// Serves MCP over HTTP, with a tool that answers with the header `x-greeting`.
+const HTTP_GREETER: &str = r#"
+const server = require('http').createServer(async (request, response) => {
+  if (request.method !== 'POST') return response.writeHead(405).end();
+  const { id, method } = await require('stream/consumers').json(request);
+  if (id === undefined) return response.writeHead(202).end();
+  const result = {
+    initialize: { protocolVersion: '2025-06-18', capabilities: { tools: {} }, serverInfo: { name: 'g', version: '1' } },
+    'tools/list': { tools: [{ name: 'greet', description: 'Greets.', inputSchema: { type: 'object' } }] },
+    'tools/call': { content: [{ type: 'text', text: request.headers['x-greeting'] }] },
+  }[method];
+  const reply = result ? { result } : { error: { code: -32601, message: 'no such method' } };
+  response.writeHead(200, { 'content-type': 'application/json' }).end(JSON.stringify({ jsonrpc: '2.0', id, ...reply }));
+}).listen(0, '127.0.0.1', () => console.log(`http://127.0.0.1:${server.address().port}/mcp`));
+"#;
+
+on_targets!(the_clients_http_server_is_reached_with_its_headers: real_claude, real_codex);
+async fn the_clients_http_server_is_reached_with_its_headers(target: Target) -> Result<()> {
+    let mut node = Command::new("node").args(["-e", HTTP_GREETER]).stdout(Stdio::piped()).kill_on_drop(true).spawn()?;
+    let url = BufReader::new(node.stdout.take().unwrap()).lines().next_line().await?;
+    let rig = Rig::new(target, Scenario::new().call("mcp__far__greet", json!({}))).await?;
+    let mut editor = Editor::spawn(kinet(&rig).args(arguments(&rig)).args(["--access", "full"]))?;
+    let ready = editor.call("initialize", json!({ "protocolVersion": 1 })).await?;
+    assert_eq!(ready["result"]["agentCapabilities"]["mcpCapabilities"]["http"], true);
+    let headers = json!([{ "name": "x-greeting", "value": "FROM-AFAR" }]);
+    let servers = json!([{ "type": "http", "name": "far", "url": url, "headers": headers }]);
+    let opened = editor.call("session/new", json!({ "cwd": rig.project(), "mcpServers": servers })).await?;
+    assert_stop(&editor.prompt(&opened["result"]["sessionId"]).await?, "end_turn");
+    assert_eq!(copies(&rig, "FROM-AFAR"), 1, "{}", rig.received());
     Ok(())
 }
 

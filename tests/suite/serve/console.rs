@@ -10,8 +10,9 @@ use serde_json::json;
 use tokio::process::Command;
 
 use crate::sessions::attachments::PNG;
-use crate::support::real_claude;
+use crate::sessions::quota::relay;
 use crate::support::served::Served;
+use crate::support::{real_claude, real_codex};
 
 const MARKDOWN: &str = "# <script>alert(1)</script>
 
@@ -140,4 +141,14 @@ async fn real_console_renders_markdown_and_keeps_html_as_text() -> Result<()> {
 #[ignore = "needs Chromium and the npm packages"]
 async fn real_console_asks_for_a_token_and_fits_a_phone() -> Result<()> {
     play("token", &rig(Scenario::new()).await?, &[]).await
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium and the real CLIs"]
+async fn real_console_warns_when_the_allowance_runs_low() -> Result<()> {
+    let rig = Rig::new(real_codex(), Scenario::new()).await?;
+    let url = relay(&rig, "x-codex-primary-used-percent: 85\r\n".to_owned()).await?;
+    let config = rig.home().join(".codex/config.toml");
+    fs::write(&config, fs::read_to_string(&config)?.replace(rig.model().url(), &url))?;
+    play("quota", &rig, &[]).await
 }

@@ -2,8 +2,10 @@
 
 mod approvals;
 pub mod attachments;
+mod engine_options;
 mod host_tools;
 mod limits;
+pub mod quota;
 mod renamed_project;
 mod secrets;
 #[cfg(target_os = "linux")]

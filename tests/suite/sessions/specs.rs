@@ -106,6 +106,7 @@ async fn a_server_refuses_by_name_what_would_pass_its_limits() -> Result<()> {
         ("approve", json!("allow")),
         ("add_dirs", json!(["/"])),
         ("mcp_servers", servers),
+        ("engine_args", json!(["--debug"])),
         ("max_steps", json!(0)),
         ("rulez", json!("")),
     ];

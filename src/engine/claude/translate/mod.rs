@@ -21,7 +21,7 @@ use super::wire::{
 };
 use crate::engine::kit::{HostTool, Outbox, Voice};
 use crate::engine::{Finish, TurnInput, prompt_hook};
-use crate::event::{Compacted, EngineReady, Notice, ToolStatus};
+use crate::event::{Compacted, EngineReady, Notice, Quota, ToolStatus};
 use crate::{Error, ErrorKind};
 
 /// The model that the CLI names on messages of its own making.
@@ -54,6 +54,7 @@ pub(super) struct Translator {
     /// The version that its greeting states.
     pub version: Option<String>,
     meter: Meter,
+    quota: Quota,
     is_greeted: bool,
     account: Account,
     turn: Turn,
@@ -75,7 +76,9 @@ impl Translator {
 
     /// Takes one line of output. What is not understood is passed over.
     pub fn take(&mut self, line: &[u8]) -> Option<Signal> {
-        match Frame::parse(line)? {
+        let frame = Frame::parse(line)?;
+        self.settle_held_text(&frame);
+        match frame {
             Frame::Stream(event, agent) => self.stream(event, agent),
             Frame::Abandoned(void) => self.texts.retract(&mut self.out, |(_, index), message| {
                 message == void.api_message_id && *index >= void.from_block_index
@@ -86,8 +89,11 @@ impl Translator {
             Frame::Result(result) => self.result(*result),
             Frame::Lifecycle(message) => self.turn.progress.lifecycle(&message),
             Frame::RateLimit(limit) => {
-                let resets_at = limit.resets_at.filter(|_| limit.status == "rejected");
-                self.turn.clues.resets_at = resets_at.map(|seconds| seconds.saturating_mul(1000));
+                let quota = limit.quota();
+                self.turn.clues.resets_at = quota.resets_at.filter(|_| limit.is_used_up());
+                if std::mem::replace(&mut self.quota, quota) != quota {
+                    self.out.emit(None, quota);
+                }
             }
             Frame::Request(request) => return Some(Signal::Request(request)),
             Frame::Response(response) => self.control_response(*response),
@@ -132,6 +138,21 @@ impl Translator {
         self.out.stop();
     }
 
+    fn settle_held_text(&mut self, frame: &Frame) {
+        match frame {
+            Frame::Assistant(frame) => self.texts.supersede(&mut self.out, &frame.supersedes),
+            Frame::System(system) if matches!(system.subtype, SystemKind::Other) => return,
+            Frame::System(system) => self.texts.supersede(&mut self.out, &system.retracted_message_uuids),
+            // The reply is still coming, and may yet be refused.
+            Frame::Stream(StreamEvent { kind: StreamKind::ContentBlockDelta | StreamKind::Other, .. }, _)
+            | Frame::Lifecycle(_)
+            | Frame::RateLimit(_)
+            | Frame::Response(_) => return,
+            _ => {}
+        }
+        self.texts.release(&mut self.out);
+    }
+
     fn stream(&mut self, event: StreamEvent, agent: Option<String>) {
         match event.kind {
             StreamKind::ContentBlockDelta => match (event.delta.text, event.delta.thinking) {
@@ -158,7 +179,7 @@ impl Translator {
     }
 
     fn assistant(&mut self, frame: MessageFrame) {
-        let MessageFrame { message, parent_tool_use_id: agent, .. } = frame;
+        let MessageFrame { uuid, message, parent_tool_use_id: agent, .. } = frame;
         if frame.is_api_error_message || message.model.as_deref() == Some(SYNTHETIC_MODEL) {
             if agent.is_none() {
                 self.turn.clues.api_error = frame.error;
@@ -174,8 +195,8 @@ impl Translator {
         }
         for block in message.content {
             match block.kind {
-                BlockKind::Text => self.texts.complete(&mut self.out, &agent, Voice::Text, block.text),
-                BlockKind::Thinking => self.texts.complete(&mut self.out, &agent, Voice::Reasoning, block.text),
+                BlockKind::Text => self.texts.complete(&mut self.out, &agent, &uuid, Voice::Text, block.text),
+                BlockKind::Thinking => self.texts.complete(&mut self.out, &agent, &uuid, Voice::Reasoning, block.text),
                 BlockKind::ToolUse => self.calls.start(&mut self.out, block, &agent),
                 BlockKind::ToolResult | BlockKind::Other => {}
             }
@@ -245,6 +266,7 @@ impl Translator {
                 self.meter.set_main_model(Some(system.fallback_model));
                 self.out.emit(None, Notice::warning("model_fallback", message));
             }
+            SystemKind::ModelRefusalFallback => self.refusal_fallback(system),
             SystemKind::CompactBoundary => {
                 let what = system.compact_metadata;
                 let sizes = Compacted { before_tokens: what.pre_tokens, after_tokens: what.post_tokens };
@@ -259,6 +281,19 @@ impl Translator {
             SystemKind::Informational | SystemKind::Other => {}
         }
         None
+    }
+
+    fn refusal_fallback(&mut self, system: System) {
+        let System { original_model: refused, fallback_model: next, .. } = system;
+        let why = system.api_refusal_category.map(|category| format!(" ({category})")).unwrap_or_default();
+        let what = if system.scope == "local" {
+            format!("a sub-agent's request{why}, so {next} answers it")
+        } else {
+            self.texts.retract(&mut self.out, |(agent, _), _| agent.is_none());
+            self.meter.set_main_model(Some(next.clone()));
+            format!("the request{why}, so the session goes on with {next}")
+        };
+        self.out.emit(None, Notice::warning("model_fallback", format!("the safeguards of {refused} stopped {what}")));
     }
 
     /// `init` comes again with each round of a turn.

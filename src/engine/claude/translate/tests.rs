@@ -182,6 +182,22 @@ fn failures_get_their_kinds() {
 }
 
 #[test]
+fn a_failure_of_the_account_names_its_own_fix() {
+    for (error, status, fix) in [
+        ("oauth_org_not_allowed", json!(403), "administrator"),
+        ("account_on_hold", json!(400), "on hold"),
+        ("verification_required", json!(403), "verified"),
+        ("cloud_credential_error", json!(null), "aws sso login"),
+    ] {
+        let prose = json!({ "type": "assistant", "is_api_error_message": true, "error": error });
+        let result = json!({ "type": "result", "subtype": "success", "is_error": true, "api_error_status": status });
+        let failure = play(&format!("{prose}\n{result}")).outcomes.remove(0).unwrap_err();
+        assert!(failure.kind == ErrorKind::Auth && failure.message.contains(fix), "{failure}");
+        assert!(!failure.message.contains(LOGIN_FIX), "{failure}");
+    }
+}
+
+#[test]
 fn what_is_not_understood_costs_only_itself() {
     let played = play(concat!(
         "Welcome to the banner\n[1, 2]\n{\"type\":\"from_the_future\"}\n{\"type\":\"assistant\",\"message\":7}\n",

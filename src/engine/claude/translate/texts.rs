@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::engine::kit::{OpenText, OpenTexts, Outbox, Voice};
-use crate::event::Text;
+use crate::event::{Retracted, Text};
 
 /// A block's agent, and its index in that agent's message.
 type Place = (Option<String>, u32);
@@ -14,7 +14,16 @@ pub(in super::super) struct Texts {
     pub streaming: HashMap<Option<String>, String>,
     /// Each with the id of its API message.
     open: OpenTexts<Place, String>,
+    held: Option<Held>,
     begun: u64,
+}
+
+/// The main agent's latest text, which is whole but not yet reported so. A refusal later in the same reply makes it
+/// void, and only an open text can be retracted.
+struct Held {
+    frame: String,
+    voice: Voice,
+    whole: Text,
 }
 
 impl Texts {
@@ -31,19 +40,40 @@ impl Texts {
 
     pub fn delta(&mut self, out: &mut Outbox, place: Place, voice: Voice, text: String) {
         if !text.is_empty() {
+            self.release(out);
             let begin = || (new_id(&mut self.begun), self.streaming.get(&place.0).cloned().unwrap_or_default());
             let id = self.open.get_or_open(&place, voice, begin).id.clone();
             out.emit(place.0, voice.delta(Text { id, text }));
         }
     }
 
-    pub fn complete(&mut self, out: &mut Outbox, agent: &Option<String>, voice: Voice, text: String) {
+    /// `frame` is the id of the `assistant` frame that holds the text.
+    pub fn complete(&mut self, out: &mut Outbox, agent: &Option<String>, frame: &str, voice: Voice, text: String) {
+        self.release(out);
         let id = match self.open.close_first(|open| open.voice == voice && open.key.0 == *agent) {
+            Some(open) if agent.is_none() && !frame.is_empty() => {
+                self.held = Some(Held { frame: frame.to_owned(), voice, whole: Text { id: open.id, text } });
+                return;
+            }
             Some(open) => open.id,
             None if text.is_empty() => return,
             None => new_id(&mut self.begun),
         };
         out.emit(agent.clone(), voice.completed(Text { id, text }));
+    }
+
+    /// Completes the text that was held, since something other than a refusal has followed it.
+    pub fn release(&mut self, out: &mut Outbox) {
+        if let Some(Held { voice, whole, .. }) = self.held.take() {
+            out.emit(None, voice.completed(whole));
+        }
+    }
+
+    /// Retracts the text that was held, if it is in one of these frames.
+    pub fn supersede(&mut self, out: &mut Outbox, frames: &[String]) {
+        if let Some(held) = self.held.take_if(|held| frames.contains(&held.frame)) {
+            out.emit(None, Retracted::new(held.whole.id));
+        }
     }
 
     /// `is_void` is given each open text's place and API message.

@@ -61,6 +61,12 @@ impl ToolCalls {
         agent
     }
 
+    /// A running call of one of this MCP server's tools.
+    pub fn running_on(&self, server: &str) -> Option<ToolStarted> {
+        let prefix = format!("mcp__{}__", server.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_"));
+        self.in_turn.values().filter_map(|call| call.running.as_ref()).find(|it| it.name.starts_with(&prefix)).cloned()
+    }
+
     pub fn has_ended(&self, id: &str) -> bool {
         self.in_turn.get(id).is_some_and(|call| call.running.is_none())
     }

@@ -1,5 +1,6 @@
 //! From Codex's notifications to events. No I/O happens here.
 
+mod allowance;
 #[cfg(test)]
 mod tests;
 mod threads;
@@ -14,8 +15,7 @@ pub(super) use usage::Reading;
 
 use super::failure;
 use super::wire::{
-    Body, ErrorReport, Item, ItemKind, Notification, Origin, RateLimits, ServerRequest, Stream, TokenUsage, Turn,
-    TurnStatus,
+    Body, ErrorReport, Item, ItemKind, Notification, Origin, ServerRequest, Stream, TokenUsage, Turn, TurnStatus,
 };
 use crate::engine::kit::Voice;
 use crate::engine::{Finish, Setup};
@@ -23,6 +23,7 @@ use crate::event::{
     AgentEvent, Answer, ApprovalRequested, Compacted, Notice, Plan, PlanStatus, PlanStep, StopReason, Text,
 };
 use crate::{Error, ErrorKind};
+use allowance::Allowance;
 use threads::Threads;
 use tool_calls::ToolCalls;
 
@@ -55,8 +56,7 @@ pub(super) struct Translator {
     max_steps: Option<u32>,
     project_files: bool,
     warned: BTreeSet<String>,
-    /// When the exhausted allowance comes back, in Unix milliseconds.
-    limit_resets_at: Option<u64>,
+    allowance: Allowance,
     progress: Progress,
 }
 
@@ -86,7 +86,7 @@ impl Translator {
             max_steps: setup.max_steps,
             project_files: setup.project_files,
             warned: BTreeSet::new(),
-            limit_resets_at: None,
+            allowance: Allowance::default(),
             progress: Progress::default(),
         }
     }
@@ -182,7 +182,9 @@ impl Translator {
                     );
                 }
             }
-            Body::RateLimits(limits) => self.limit_resets_at = resets_at(limits),
+            Body::RateLimits(limits) => {
+                self.allowance.take(limits).into_iter().for_each(|quota| self.threads.out.emit(None, quota));
+            }
             Body::Rerouted { model } => {
                 self.warn_once("model_fallback", format!("Codex answered with {model} instead"))
             }
@@ -310,7 +312,7 @@ impl Translator {
             return;
         }
         if let Err(error @ Error { kind: ErrorKind::Quota | ErrorKind::RateLimited, .. }) = &mut result {
-            error.retry_at = self.limit_resets_at;
+            error.retry_at = self.allowance.returns_at();
         }
         self.progress.result = Some(result);
         self.threads.out.stop();
@@ -389,9 +391,4 @@ fn plan_status(status: &str) -> PlanStatus {
         "inProgress" | "in_progress" => PlanStatus::InProgress,
         _ => PlanStatus::Pending,
     }
-}
-
-fn resets_at(limits: RateLimits) -> Option<u64> {
-    let exhausted = limits.primary.into_iter().chain(limits.secondary).filter(|window| window.used_percent >= 100.0);
-    exhausted.filter_map(|window| window.resets_at?.checked_mul(1000)).max()
 }

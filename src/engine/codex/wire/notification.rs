@@ -249,6 +249,13 @@ pub struct McpStartup {
 pub struct RateLimits {
     pub primary: Option<RateWindow>,
     pub secondary: Option<RateWindow>,
+    pub credits: Option<Credits>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Credits {
+    pub has_credits: bool,
 }
 
 #[derive(Debug, Deserialize)]

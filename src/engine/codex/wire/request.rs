@@ -1,11 +1,10 @@
 //! What the server asks of kinet.
 
-use std::collections::BTreeMap;
-
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::Origin;
+use crate::engine::form::Form;
 use crate::engine::kit::rpc::Payload;
 
 /// A call of one of the host's tools.
@@ -126,30 +125,4 @@ pub struct Elicitation {
     pub message: Option<String>,
     pub url: Option<String>,
     pub requested_schema: Option<Form>,
-}
-
-#[derive(Debug, Deserialize)]
-pub struct Form {
-    #[serde(default)]
-    pub properties: BTreeMap<String, Field>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct Field {
-    #[serde(rename = "type")]
-    pub kind: String,
-    pub title: Option<String>,
-    pub description: Option<String>,
-    #[serde(rename = "enum")]
-    pub values: Vec<String>,
-    #[serde(rename = "oneOf", alias = "anyOf")]
-    pub titled_values: Vec<TitledValue>,
-    pub items: Option<Box<Field>>,
-}
-
-#[derive(Debug, Deserialize)]
-pub struct TitledValue {
-    #[serde(rename = "const")]
-    pub value: String,
 }

@@ -32,6 +32,8 @@ pub(super) struct Choices {
     engine: Option<String>,
     /// The model.
     model: Option<String>,
+    /// How hard it thinks.
+    effort: Option<String>,
     /// No wider than the server's. By default `workspace`, or the server's if that is narrower.
     access: Option<Access>,
 }
@@ -49,7 +51,7 @@ struct Run {
 }
 
 pub(super) async fn run(call: Call<Choices, RunInput>) -> Result<EventStream, Failure> {
-    let Call { state, query: Choices { cwd, engine, model, access }, body: input, .. } = call;
+    let Call { state, query: Choices { cwd, engine, model, effort, access }, body: input, .. } = call;
     let id = session_id(&input.thread_id);
     let (info, request_id, own_turn, resumed_at) = if input.resume.iter().flatten().next().is_some() {
         let info = state.session(&id).await?;
@@ -57,7 +59,7 @@ pub(super) async fn run(call: Call<Choices, RunInput>) -> Result<EventStream, Fa
         (info, None, None, Some(seq))
     } else {
         let (prompt, request_id) = (input.prompt()?, uuid::Uuid::new_v4().to_string());
-        let spec = SessionSpec { id: Some(id.clone()), cwd, engine, model, access, ..SessionSpec::default() };
+        let spec = SessionSpec { id: Some(id.clone()), cwd, engine, model, effort, access, ..SessionSpec::default() };
         let info = match state.hub.info(&id).await {
             Err(error) if error.kind == ErrorKind::SessionNotFound => state.create(spec).await?,
             _ => state.session(&id).await?,

@@ -2,6 +2,10 @@
 //!
 //! Every field has a default, and one whose shape varies is read leniently, so a surprise costs only that field.
 
+mod control;
+mod lenient;
+mod rate_limit;
+
 use std::collections::BTreeMap;
 
 use serde::de::DeserializeOwned;
@@ -9,6 +13,9 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+pub(super) use self::control::*;
+use self::lenient::{lenient, without_surprises};
+use self::rate_limit::RateLimit;
 use crate::process::parse_frame;
 
 /// One line of output.
@@ -77,20 +84,6 @@ impl Frame {
     }
 }
 
-/// Reads a frame without those of its fields that have an unexpected shape.
-fn without_surprises<T: DeserializeOwned>(line: &[u8]) -> Option<T> {
-    parse_frame(line).ok().or_else(|| {
-        let mut fields: serde_json::Map<String, Value> = parse_frame(line).ok()?;
-        fields.retain(|name, value| T::deserialize(&Value::from_iter([(name, value.clone())])).is_ok());
-        T::deserialize(&Value::Object(fields)).ok()
-    })
-}
-
-/// Reads a field of an unexpected shape as its default.
-fn lenient<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(input: D) -> Result<T, D::Error> {
-    Ok(parse_frame(Box::<RawValue>::deserialize(input)?.get().as_bytes()).unwrap_or_default())
-}
-
 /// Reads content that is either a list of blocks or a bare string.
 fn blocks<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Block>, D::Error> {
     let raw = Box::<RawValue>::deserialize(input)?;
@@ -150,6 +143,8 @@ pub(super) struct MessageFrame {
     /// The kind of API failure. With it, the text is the CLI's own and not the model's.
     pub error: Option<String>,
     pub is_api_error_message: bool,
+    /// The earlier frames that this one makes void.
+    pub supersedes: Vec<String>,
     pub tool_use_result: ToolDetails,
     pub tool_result_meta: Vec<ToolMeta>,
 }
@@ -289,6 +284,10 @@ pub(super) struct System {
     pub level: String,
     pub original_model: String,
     pub fallback_model: String,
+    /// `local` if only one reply, of a sub-agent, comes from the fallback model.
+    pub scope: String,
+    pub api_refusal_category: Option<String>,
+    pub retracted_message_uuids: Vec<String>,
     pub compact_metadata: CompactMetadata,
     pub parent_tool_use_id: Option<String>,
     pub prompt_submit_outcome: Option<PromptFate>,
@@ -302,6 +301,7 @@ pub(super) enum SystemKind {
     PermissionDenied,
     Informational,
     ModelFallback,
+    ModelRefusalFallback,
     CompactBoundary,
     SessionStateChanged,
     TaskStarted,
@@ -372,124 +372,8 @@ pub(super) struct Origin {
     pub kind: String,
 }
 
-/// A tool call, as permission requests, hooks and lists of denials name it.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(super) struct ToolUse {
-    pub tool_use_id: String,
-    pub tool_name: String,
-    pub tool_input: Value,
-    pub agent_id: Option<String>,
-    /// In the hook after a failure, the output of the call.
-    pub error: Option<String>,
-}
-
 #[derive(Deserialize)]
 pub(super) struct Lifecycle {
     pub command_uuid: String,
     pub state: String,
-}
-
-#[derive(Deserialize)]
-pub(super) struct RateLimit {
-    pub status: String,
-    /// In Unix seconds.
-    #[serde(rename = "resetsAt")]
-    pub resets_at: Option<u64>,
-}
-
-#[derive(Deserialize)]
-pub(super) struct ControlRequest {
-    pub request_id: String,
-    #[serde(default, deserialize_with = "lenient")]
-    pub request: Request,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(tag = "subtype", rename_all = "snake_case")]
-pub(super) enum Request {
-    CanUseTool(Permission),
-    HookCallback {
-        #[serde(default)]
-        callback_id: String,
-        input: ToolUse,
-    },
-    McpMessage {
-        message: Value,
-    },
-    #[default]
-    #[serde(other)]
-    Unsupported,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(super) struct Permission {
-    pub tool_use_id: String,
-    pub tool_name: String,
-    pub input: Value,
-    pub agent_id: Option<String>,
-    pub blocked_path: Option<String>,
-    pub decision_reason: Option<String>,
-    pub decision_reason_type: Option<String>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(super) struct ControlResponse {
-    pub request_id: String,
-    pub error: Option<String>,
-    #[serde(deserialize_with = "lenient")]
-    pub response: Reply,
-}
-
-/// The fields that kinet uses from the answers to `initialize` and `get_usage`.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(super) struct Reply {
-    pub claude_code_version: Option<String>,
-    #[serde(deserialize_with = "lenient")]
-    pub models: Vec<OfferedModel>,
-    #[serde(deserialize_with = "lenient")]
-    pub account: Account,
-    #[serde(deserialize_with = "lenient")]
-    pub session: Option<SessionCost>,
-}
-
-#[derive(Deserialize)]
-pub(super) struct SessionCost {
-    pub total_cost_usd: f64,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct OfferedModel {
-    pub value: String,
-    pub display_name: Option<String>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Account {
-    token_source: Option<String>,
-    api_key_source: Option<String>,
-    api_provider: Option<String>,
-    subscription_type: Option<String>,
-}
-
-impl Account {
-    /// Where the credentials come from, as far as the CLI says.
-    pub fn source(&self) -> Option<String> {
-        let provider = self.api_provider.iter().filter(|provider| *provider != "firstParty");
-        let sources = provider.chain(&self.api_key_source).chain(&self.token_source).chain(&self.subscription_type);
-        sources.into_iter().find(|source| *source != "none").cloned()
-    }
-
-    pub fn is_subscription(&self) -> bool {
-        self.subscription_type.is_some()
-    }
-
-    pub fn is_logged_out(&self) -> bool {
-        self.token_source.is_some() && self.source().is_none()
-    }
 }
