@@ -36,6 +36,11 @@ pub(crate) fn read_bytes(path: &Path, max_bytes: u64) -> Result<Vec<u8>, ReadErr
         io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => ReadError::Absent,
         _ => ReadError::Io(error),
     })?;
+    read_open(file, max_bytes)
+}
+
+/// [`read_bytes`], for a file that is open.
+pub(crate) fn read_open(file: File, max_bytes: u64) -> Result<Vec<u8>, ReadError> {
     let metadata = file.metadata()?;
     if !metadata.is_file() {
         return Err(ReadError::NotAFile);

@@ -79,6 +79,7 @@ impl Bounds {
     }
 
     /// `environment` as a command gets it.
+    #[cfg_attr(not(feature = "direct"), expect(dead_code, reason = "the CLIs clear their commands' keys themselves"))]
     pub(crate) fn without_keys(&self, environment: &Environment) -> Environment {
         let mut clean = environment.clone();
         self.key_variables.iter().for_each(|name| clean.remove(name));

@@ -35,6 +35,15 @@ impl Guidance {
     }
 }
 
+/// A sub-agent's first message. The scripted model tells sub-agents apart by the name in it.
+pub(super) fn sub_agents_task(task: &str) -> String {
+    let name = uuid::Uuid::new_v4().as_fields().0;
+    format!(
+        "You are sub-agent {name:08x}. Another agent gave you this task, and will see only your last message, so put \
+         all that it needs there.\n\n{task}"
+    )
+}
+
 pub(super) fn base_prompt(setup: &Setup, has_sandbox: bool) -> String {
     let network = if setup.network { "can use" } else { "has no" };
     let access = match setup.access {

@@ -13,8 +13,9 @@ use crate::base::error::Logged;
 use crate::base::files::{self, ReadError, Readers};
 use crate::base::off_runtime;
 use crate::base::redact::Redactor;
-use crate::blocks::Survivors;
+use crate::blocks::{Receipt, Survivors, paragraphs};
 use crate::process::write_frame;
+use crate::tool::Image;
 use crate::{Error, ErrorKind};
 
 const FILE_NAME: &str = "history.jsonl";
@@ -108,6 +109,19 @@ impl History {
     pub(super) fn record(&mut self, record: Record) {
         self.queue(&record);
         self.apply(record);
+    }
+
+    /// A message that cannot be stored is taken back, since its guidance will not count as delivered.
+    pub(super) async fn add_prompt(&mut self, text: String, images: Vec<Image>, receipt: Receipt) -> Result<(), Error> {
+        self.record(Record::Add(Entry::User { text, images, receipt: Some(receipt) }));
+        self.flush().await.inspect_err(|_| self.record(Record::WithdrawLast))
+    }
+
+    /// The text of the model's latest reply.
+    pub(super) fn last_words(&self) -> String {
+        let reply = self.entries.iter().rfind(|entry| matches!(entry, Entry::Assistant { .. }));
+        let Some(Entry::Assistant { parts, .. }) = reply else { return String::new() };
+        paragraphs(parts.iter().filter_map(|part| if let Part::Text { text } = part { Some(text) } else { None }))
     }
 
     /// Returns the reply's calls, each with an id of its own.

@@ -1,5 +1,6 @@
 //! Direct: kinet's own tool loop over a model's HTTP API.
 
+mod agent;
 mod compaction;
 mod conversation;
 mod entry;
@@ -22,6 +23,7 @@ use super::manifest::Manifest;
 use super::provider_settings::DirectSettings;
 use super::{Conversation, Engine, McpServer, Model, Profile, Readiness, Setup};
 use crate::base::off_runtime;
+use crate::blocks::paragraphs;
 use crate::process::Sandbox;
 use crate::{Environment, Error, ErrorKind};
 #[cfg(any(test, fuzzing))]
@@ -53,19 +55,20 @@ impl Engine for DirectEngine {
             selected.require_known_cost()?;
         }
         let client = Client::open(selected, &self.environment, setup.effort.clone()).await;
-        if let Some((name, _)) = setup.mcp_servers.iter().find(|(_, server)| server.url.is_some()) {
-            let message = format!("Direct connects to MCP servers over stdio only. Give {name} a `command`.");
+        if let Some((name, _)) = setup.mcp_servers.iter().find(|(_, server)| server.transport.as_deref() == Some("sse"))
+        {
+            let message = format!("Direct connects to MCP servers over stdio and HTTP. Give {name} the type `http`.");
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
-        let environment = setup.bounds.without_keys(&self.environment);
         let servers = self.mcp_servers.clone().into_iter().chain(setup.mcp_servers.clone()).collect();
-        let (mcp_tools, notices) = mcp::connect(&servers, &setup.cwd, &environment).await;
-        setup.tools.extend(mcp_tools);
+        let mcp = mcp::connect(&servers, &setup, &self.environment).await;
+        setup.tools.extend(mcp.tools);
+        let environment = setup.bounds.without_keys(&self.environment);
         let tools = Toolbox::new(&setup, environment.clone());
         let bounds = setup.bounds.clone();
         let has_sandbox = off_runtime(move || Sandbox::locate(&environment, &bounds.confinement).is_ok()).await;
-        let base_prompt = guidance::base_prompt(&setup, has_sandbox);
-        Ok(Box::new(DirectConversation::open(setup, client, tools, base_prompt, notices)?))
+        let base_prompt = paragraphs([guidance::base_prompt(&setup, has_sandbox)].into_iter().chain(mcp.instructions));
+        Ok(Box::new(DirectConversation::open(setup, client, tools, base_prompt, mcp.notices)?))
     }
 
     async fn check(&self) -> Result<Readiness, Error> {

@@ -16,6 +16,8 @@ const COMPACTION_PROMPTS: [&str; 3] = [
 
 /// How Direct asks for it.
 const DIRECT_COMPACTION_PROMPT: &str = "Write the notes that will replace this transcript";
+/// What stands before the name of one of Direct's sub-agents, in its task.
+const DIRECT_SUB_AGENT: &str = "You are sub-agent ";
 const BYTES_PER_TOKEN: usize = 4;
 
 /// The API that a request came in.
@@ -62,7 +64,7 @@ pub struct ModelRequest {
     pub model: String,
     /// What it is for.
     pub purpose: Purpose,
-    /// The CLI's id for the sub-agent that sent it, if one did.
+    /// The engine's id for the sub-agent that sent it, if one did.
     pub agent: Option<String>,
     /// Its size, at four bytes of its body to a token.
     pub tokens: u64,
@@ -85,7 +87,7 @@ impl ModelRequest {
             api,
             path: path.to_owned(),
             purpose: purpose(path, &typed, &body, &messages),
-            agent: headers.get("x-claude-code-agent-id").or(codex_child).cloned(),
+            agent: headers.get("x-claude-code-agent-id").or(codex_child).cloned().or_else(|| directs_agent(&messages)),
             tokens: bytes.len().div_ceil(BYTES_PER_TOKEN) as u64,
             offered: typed.tools(),
             model: typed.model,
@@ -146,6 +148,12 @@ fn purpose(path: &str, typed: &Body, body: &Value, messages: &[Message]) -> Purp
     } else {
         Purpose::Conversation
     }
+}
+
+fn directs_agent(messages: &[Message]) -> Option<String> {
+    let first = messages.iter().find(|message| message.role == Role::User)?;
+    let rest = first.text.lines().find_map(|line| line.strip_prefix(DIRECT_SUB_AGENT))?;
+    Some(rest.split_once('.')?.0.to_owned())
 }
 
 pub(super) fn is_directs_summary(messages: &[Message]) -> bool {

@@ -69,7 +69,8 @@ on_targets!(two_hundred_steps_finish_in_a_small_window: direct_anthropic, direct
 async fn two_hundred_steps_finish_in_a_small_window(target: Target) -> Result<()> {
     let step = |number| {
         let read = |path: &str| Step::Call(Call::read(path));
-        Reply::new([Step::Reasoning("Hm.".to_owned()), Step::Text(format!("Step {number}.")), read("a"), read("b")])
+        let said = Step::Text(format!("Step {number}."));
+        Reply::new([Step::Reasoning("Hm.".to_owned()), said, read("a"), read(&format!("b{number}"))])
     };
     let rig = small_model(target, (0..200).map(step).fold(Scenario::new(), Scenario::reply)).await?;
     rig.write("a", padded("a", 150))?;

@@ -6,31 +6,31 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures::StreamExt;
-use kinet::event::{Decision, Plan, PlanStatus, PlanStep, ToolCompleted, ToolStatus};
+use kinet::event::{Answer, Decision, Plan, PlanStatus, PlanStep, ToolCompleted, ToolStatus};
 use kinet::testing::{Call, Reply, Rig, Role, Scenario, ScriptedModel, Step, Target};
 use kinet::tool::{Image, Tool, ToolContext, ToolResult, ToolSpec};
-use kinet::{Access, AgentEvent, Approve, SessionBuilder};
+use kinet::{Access, AgentEvent, Approve, ErrorKind, SessionBuilder};
 use serde_json::{Value, json};
 
-use crate::support::observe::pick;
+use crate::support::observe::{copies, error_kind, pick};
 use crate::support::{on_targets, run_turn};
 
-async fn rig(scenario: Scenario) -> Result<Rig> {
+pub(super) async fn rig(scenario: Scenario) -> Result<Rig> {
     Ok(Rig::new(Target::DirectAnthropic, scenario).await?)
 }
 
-async fn completions(session: SessionBuilder) -> Result<Vec<ToolCompleted>> {
+pub(super) async fn completions(session: SessionBuilder) -> Result<Vec<ToolCompleted>> {
     let events = run_turn(&session.open().await?, "Go").await;
     let completed = |body| if let AgentEvent::ToolCompleted(tool) = body { Some(tool) } else { None };
     Ok(events.into_iter().filter_map(|event| completed(event.body)).collect())
 }
 
-async fn statuses(session: SessionBuilder) -> Result<Vec<ToolStatus>> {
+pub(super) async fn statuses(session: SessionBuilder) -> Result<Vec<ToolStatus>> {
     Ok(completions(session).await?.iter().map(|tool| tool.status).collect())
 }
 
 /// The results as the model last saw them.
-fn results(rig: &Rig) -> Vec<String> {
+pub(super) fn results(rig: &Rig) -> Vec<String> {
     let requests = rig.model().requests();
     let messages = requests.last().into_iter().flat_map(|request| request.body["messages"].as_array()).flatten();
     let blocks = messages.filter_map(|message| message["content"].as_array()).flatten();
@@ -292,5 +292,71 @@ async fn a_file_that_the_model_never_read_is_not_overwritten() -> Result<()> {
     assert_eq!(statuses(rig.session()).await?, expected);
     assert!(results(&rig)[0].to_lowercase().contains("read it") && results(&rig)[1].contains("precious"));
     assert_eq!(fs::read_to_string(path)?, "own");
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_argument_of_the_wrong_type_is_taken_as_it_was_meant() -> Result<()> {
+    let scenario = Scenario::new()
+        .call("read", json!({"path": "a", "offset": "2", "limit": 1.0}))
+        .call("edit", json!({"path": "a", "old": "o", "new": 0, "all": "true"}))
+        .call("plan", json!({"steps": r#"[{"text": "Boil", "status": "pending"}]"#}))
+        .call("read", json!({"path": "a", "offset": "two"}));
+    let rig = rig(scenario).await?;
+    let path = rig.write("a", "one\ntwo\n")?;
+    assert_eq!(statuses(rig.session()).await?, [ToolStatus::Ok, ToolStatus::Ok, ToolStatus::Failed]);
+    assert_eq!(results(&rig)[..3], ["two\n", "Changed a.", "The plan is updated."]);
+    assert_eq!(fs::read_to_string(path)?, "0ne\ntw0\n");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_command_does_not_wait_for_an_editor() -> Result<()> {
+    let git = "git -c user.name=A -c user.email=a@example.com -c core.editor='sleep 300; :'";
+    let scenario = Scenario::new().shell(format!("touch a; git add a; {git} commit")).shell("$EDITOR a; $VISUAL a");
+    let rig = rig(scenario).await?;
+    let editors = ["EDITOR", "VISUAL", "GIT_EDITOR"].map(|name| (name, "tail -f"));
+    completions(rig.session_on(&rig.builder().envs(editors).build()?).access(Access::Full)).await?;
+    assert!(results(&rig)[0].contains("empty commit message") && results(&rig)[1] == "[no output]");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_model_that_goes_round_in_circles_is_told_and_then_stopped() -> Result<()> {
+    for (files, requests) in [(1, 9), (2, 14)] {
+        let rig = rig((0..400).fold(Scenario::new(), |all, step| all.read(format!("{}", step % files)))).await?;
+        let events = run_turn(&rig.session().open().await?, "Go").await;
+        assert_eq!((error_kind(&events), rig.model().requests().len()), (Some(ErrorKind::LimitReached), requests));
+        assert_eq!(copies(&rig, "this same result"), 4);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_same_check_after_each_new_change_is_no_circle() -> Result<()> {
+    let rig = rig((0..20).fold(Scenario::new(), |all, step| all.write("a", step.to_string()).read("b"))).await?;
+    let events = run_turn(&rig.session().open().await?, "Go").await;
+    assert_eq!((error_kind(&events), copies(&rig, "this same result")), (None, 0));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_question_goes_to_the_user_if_there_is_one() -> Result<()> {
+    let asks = || Scenario::new().call("ask_user", json!({"question": "Which tea?", "options": ["Sencha", "Assam"]}));
+    let rig = rig(asks()).await?;
+    let session = rig.session().access(Access::ReadOnly).approve(Approve::Ask).open().await?;
+    let mut turn = session.turn("Go");
+    while let Some(event) = turn.next().await {
+        if let AgentEvent::ApprovalRequested(request) = event.body {
+            let question = &request.questions[0];
+            assert_eq!((&*question.text, question.options.len(), question.multiple), ("Which tea?", 2, false));
+            session.handle().answer(&request.id, Answer::from(Decision::Allow).with_choice(&question.id, "Oolong"))?;
+        }
+    }
+    assert_eq!(results(&rig), ["Oolong"]);
+
+    rig.model().push(asks());
+    assert_eq!(statuses(rig.session().access(Access::Full).approve(Approve::Allow)).await?, [ToolStatus::Denied]);
+    assert!(results(&rig)[0].starts_with("Nobody is here"));
     Ok(())
 }

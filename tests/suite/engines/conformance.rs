@@ -13,11 +13,7 @@ use kinet::{Error, RunnerBuilder};
 use crate::support::on_targets;
 
 async fn conforms(case: Case, target: Target) -> Result<()> {
-    let unclaimed = match case {
-        Case::SubAgent => target.engine() == "direct",
-        Case::AccessTable => matches!(target, Target::Fixture(..)),
-        _ => false,
-    };
+    let unclaimed = matches!((case, &target), (Case::AccessTable, Target::Fixture(..)));
     match case.run(&target).await {
         Ok(verdict) => assert_eq!(verdict, if unclaimed { Verdict::NotClaimed } else { Verdict::Passed }),
         Err(failure) => {

@@ -117,7 +117,7 @@ async fn long_rules_arrive_whole(target: Target) -> Result<()> {
     Ok(())
 }
 
-on_targets!(a_sub_agent_gets_the_rules_of_what_it_touches: real_claude, real_codex);
+on_targets!(a_sub_agent_gets_the_rules_of_what_it_touches: direct_anthropic, direct_openai, real_claude, real_codex);
 async fn a_sub_agent_gets_the_rules_of_what_it_touches(target: Target) -> Result<()> {
     let helper = Scenario::new().read("web/a.txt").write("db/b.txt", "b\n").write("db/b.txt", "b\n");
     let rig = monorepo(target, Scenario::new().read("web/a.txt").agent("Help.", helper)).await?;

@@ -307,7 +307,7 @@ async fn a_whole_session_is_followed_and_long_rules_draw_no_warning(target: Targ
     let steps: Vec<_> =
         report["steps"].as_array().into_iter().flatten().filter_map(|check| check["step"].as_str()).collect();
     let all = ["a first turn", "a touch", "a changed rule", "a resume", "a compaction", "a sub-agent"];
-    assert_eq!(steps, all[..if rig.target().engine() == "direct" { 5 } else { 6 }]);
+    assert_eq!(steps, all);
     assert_eq!(report["notices"], json!([]));
     Ok(())
 }

@@ -1,18 +1,25 @@
 //! The `write` and `edit` tools.
 
-use std::path::{Path, PathBuf};
+use std::borrow::Cow;
+use std::path::Path;
+use std::sync::Mutex;
 
 use serde::Deserialize;
 use serde_json::json;
 
-use super::scratch::MAX_FILE_BYTES;
+use super::disk;
 use super::workspace::{Context, Output, arguments};
-use crate::base::files::{self, ReadError, Readers};
-use crate::base::off_runtime;
+use crate::base::files::ReadError;
 use crate::base::text::Decoded;
+use crate::base::{lock, off_runtime};
 use crate::engine::host_tools::CallFailure;
 use crate::event::{Change, ToolKind};
+use crate::process::is_placeholder;
 use crate::tool::ToolSpec;
+use crate::workspace::resolve;
+
+/// Held from a file's last check until it is written, so that agents who work at once lose no change of another's.
+static WRITING: Mutex<()> = Mutex::new(());
 
 pub(super) fn write_spec() -> ToolSpec {
     let properties = json!({ "path": { "type": "string" }, "content": { "type": "string" } });
@@ -47,23 +54,34 @@ pub(super) struct Edit {
 
 impl Write {
     pub(super) async fn run(self, context: &Context<'_>) -> Result<Output, CallFailure> {
+        change_file(context, &self.path.clone(), move |before, was_read| self.apply(before, was_read)).await
+    }
+
+    /// `read` shows neither line ends nor encodings, so the model cannot be meaning to change them.
+    fn apply(self, before: Option<&[u8]>, was_read: bool) -> Result<Vec<u8>, String> {
         let Self { path, content } = self;
-        // `read` cannot show such a file's bytes, so what the model writes back would lack them.
-        let refusal = format!("{path} is not UTF-8, so write would damage it. Have it saved as UTF-8 first.");
-        let is_lossy = |bytes: &[u8]| Decoded::new(bytes).is_some_and(|read| read.is_lossy);
-        let unread = format!("{path} exists and you have not read it, so nothing was written. Read it first.");
-        let new_text = move |before: Option<&[u8]>, was_read: bool| match before {
-            Some(bytes) if is_lossy(bytes) => Err(refusal),
-            Some(bytes) if !was_read && !bytes.is_empty() => Err(unread),
-            _ => Ok(content),
-        };
-        change_file(context, &path, new_text).await
+        let Some(before) = before.filter(|bytes| !bytes.is_empty()) else { return Ok(content.into_bytes()) };
+        match Decoded::new(before) {
+            Some(old) if old.is_lossy => {
+                Err(format!("{path} is not UTF-8, so write would damage it. Have it saved as UTF-8 first."))
+            }
+            _ if !was_read => {
+                Err(format!("{path} exists and you have not read it, so nothing was written. Read it first."))
+            }
+            Some(old) if old.form.file(&old.text) != before => {
+                Err(format!("{path} has mixed line ends or a stray BOM, which write would lose. Use edit."))
+            }
+            Some(old) if old.text.as_bytes() != before => {
+                Ok(old.form.file(&content.trim_start_matches('\u{feff}').replace("\r\n", "\n")))
+            }
+            _ => Ok(content.into_bytes()),
+        }
     }
 }
 
 impl Edit {
     pub(super) async fn run(self, context: &Context<'_>) -> Result<Output, CallFailure> {
-        change_file(context, &self.path.clone(), move |before, _| self.apply(before)).await
+        change_file(context, &self.path.clone(), move |before, _| self.apply(before).map(String::into_bytes)).await
     }
 
     fn apply(&self, before: Option<&[u8]>) -> Result<String, String> {
@@ -89,72 +107,64 @@ impl Edit {
     }
 }
 
-/// A file as it was found.
-#[derive(PartialEq)]
-struct Found {
-    resolved: PathBuf,
-    bytes: Option<Vec<u8>>,
-}
-
-impl Found {
-    fn at(path: &Path) -> Result<Self, String> {
-        let unusable = |cause: ReadError| format!("{} {cause}.", path.display());
-        let resolved = crate::workspace::resolve(path).map_err(|cause| unusable(cause.into()))?;
-        match files::read_bytes(&resolved, MAX_FILE_BYTES) {
-            Ok(bytes) => Ok(Self { resolved, bytes: Some(bytes) }),
-            Err(ReadError::Absent) => Ok(Self { resolved, bytes: None }),
-            Err(cause) => Err(unusable(cause)),
+/// The bytes of a file, or `None` if there is no such file yet.
+fn find(resolved: &Path) -> Result<Option<Vec<u8>>, String> {
+    match disk::read(resolved) {
+        Ok(bytes) => Ok(Some(bytes)),
+        Err(ReadError::Absent) => Ok(None),
+        Err(_) if is_placeholder(resolved) => {
+            Err(format!("{} cannot be made while a command runs. Stop your jobs first.", resolved.display()))
         }
-    }
-
-    fn replace(&self, text: &str) -> Result<(), String> {
-        let path = &self.resolved;
-        // A rename would get past the file's own permissions.
-        if path.metadata().is_ok_and(|metadata| metadata.permissions().readonly()) {
-            return Err(format!("{} is marked read-only.", path.display()));
-        }
-        if let Some(folder) = path.parent() {
-            std::fs::create_dir_all(folder).map_err(|cause| format!("Cannot create {}: {cause}.", folder.display()))?;
-        }
-        files::replace(path, text.as_bytes(), Readers::Anyone).map_err(|error| error.message)
+        Err(cause) => Err(format!("{} {cause}.", resolved.display())),
     }
 }
 
-/// Works out a file's new text from its bytes and whether the model has read them, gets approval if that is needed, and
-/// writes it.
+fn for_diff(bytes: &[u8]) -> Cow<'_, str> {
+    let other = Decoded::new(bytes).filter(|decoded| !decoded.form.is_utf8());
+    other.map_or_else(|| String::from_utf8_lossy(bytes), |decoded| decoded.text.into())
+}
+
+/// Works out a file's new bytes from its old ones and whether the model has read them, gets approval if that is needed,
+/// and writes them.
 async fn change_file(
     context: &Context<'_>,
     name: &str,
-    new_text: impl FnOnce(Option<&[u8]>, bool) -> Result<String, String> + Send + 'static,
+    new_bytes: impl FnOnce(Option<&[u8]>, bool) -> Result<Vec<u8>, String> + Send + 'static,
 ) -> Result<Output, CallFailure> {
     let path = context.workspace.cwd.join(name);
     // The diff, and even an error, would tell of what the file holds.
-    context.approve_reading(&path).await?;
-    let (seen, bounds) = (context.workspace.seen.clone(), context.workspace.bounds.clone());
-    let (objection, path, seen, found, after, changes) = off_runtime(move || {
-        let found = Found::at(&path)?;
-        let is_current = found.bytes.as_ref().and_then(|bytes| seen.is_current(&found.resolved, bytes));
+    let (resolved, _) = context.approve_reading(&path).await?;
+    let (seen, bounds) = (context.seen.clone(), context.workspace.bounds.clone());
+    let (objection, path, resolved, before, after, changes) = off_runtime(move || {
+        let before = find(&resolved)?;
+        let is_current = before.as_ref().and_then(|bytes| seen.is_current(&resolved, bytes));
         if is_current == Some(false) {
             let path = path.display();
             return Err(format!("{path} changed since you read it, so nothing was written. Read it again."));
         }
-        let after = new_text(found.bytes.as_deref(), is_current.is_some())?;
-        let before = found.bytes.as_deref().map(String::from_utf8_lossy);
-        let changes = vec![Change::between(&found.resolved, before.as_deref(), Some(&after))];
-        Ok((bounds.objection_to_writing(&path), path, seen, found, after, changes))
+        let after = new_bytes(before.as_deref(), is_current.is_some())?;
+        let change = Change::between(&resolved, before.as_deref().map(for_diff).as_deref(), Some(&for_diff(&after)));
+        let objection = [&path, &resolved].into_iter().find_map(|path| bounds.objection_to_writing(path));
+        Ok((objection, path, resolved, before, after, vec![change]))
     })
     .await?;
     if let Some(objection) = objection {
         context.approve(&objection, &changes).await?;
     }
-    let text = format!("{} {name}.", if found.bytes.is_some() { "Changed" } else { "Created" });
+    let text = format!("{} {name}.", if before.is_some() { "Changed" } else { "Created" });
+    let seen = context.seen.clone();
     off_runtime(move || {
+        let _one_at_a_time = lock(&WRITING);
         // An approval can take minutes, and it holds only for the diff that was shown.
-        if Found::at(&path)? != found {
+        if !resolve(&path).is_ok_and(|now| now == resolved) || find(&resolved)? != before {
             return Err(format!("{} changed in the meantime, so nothing was written. Read it again.", path.display()));
         }
-        found.replace(&after)?;
-        seen.note(found.resolved, after.as_bytes());
+        // Root could write it all the same.
+        if resolved.metadata().is_ok_and(|metadata| metadata.permissions().readonly()) {
+            return Err(format!("{} is marked read-only.", resolved.display()));
+        }
+        disk::write(&resolved, &after).map_err(|cause| format!("Cannot write {}: {cause}.", resolved.display()))?;
+        seen.note(resolved, &after);
         Ok(())
     })
     .await?;

@@ -3,9 +3,10 @@
 use serde::Deserialize;
 use serde_json::json;
 
-use super::scratch::{MAX_FILE_BYTES, MAX_RESULT_CHARS};
+use super::disk;
+use super::scratch::MAX_RESULT_CHARS;
 use super::workspace::{Context, Output, arguments};
-use crate::base::files::{self, ReadError};
+use crate::base::files::ReadError;
 use crate::base::{off_runtime, text};
 use crate::engine::host_tools::CallFailure;
 use crate::event::ToolKind;
@@ -31,16 +32,14 @@ pub(super) struct Read {
 impl Read {
     pub(super) async fn run(self, context: &Context<'_>) -> Result<Output, CallFailure> {
         let path = context.workspace.cwd.join(&self.path);
-        context.approve_reading(&path).await?;
-        let seen = context.workspace.seen.clone();
+        let (resolved, _) = context.approve_reading(&path).await?;
+        let seen = context.seen.clone();
         let read = move || {
-            let bytes = files::read_bytes(&path, MAX_FILE_BYTES).map_err(|cause| match path.is_dir() {
+            let bytes = disk::read(&resolved).map_err(|cause| match path.is_dir() {
                 true => format!("{} is a folder. List it with glob.", self.path),
                 false => format!("{} {cause}.", self.path),
             })?;
-            if let Ok(resolved) = crate::workspace::resolve(&path) {
-                seen.note(resolved, &bytes);
-            }
+            seen.note(resolved, &bytes);
             if let Ok(image) = Image::from_bytes(&self.path, &bytes) {
                 let text = format!("{} is an image ({}, {} bytes).", self.path, image.media_type(), bytes.len());
                 return Ok(Output { text, images: vec![image], ..Output::default() });

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
+use super::disk;
 use super::scratch::{MAX_FILE_BYTES, MAX_RESULT_CHARS};
 use super::workspace::{Context, Output, Workspace, arguments};
 use crate::base::{off_runtime, text};
@@ -53,12 +54,12 @@ impl Query {
             .heap_limit(Some(MAX_FILE_BYTES as usize))
             .build();
         let cwd = context.workspace.cwd.clone();
-        search(context, self.root(context.workspace), None, move |file, matches| {
+        search(context, self.root(context.workspace), None, move |file, resolved, matches| {
             let sink = sinks::Lossy(|number, line| {
                 let line = text::head(line.trim_end(), MAX_LINE_CHARS);
                 Ok(matches.add(&format!("{}:{number}:{line}", shown(file, &cwd))))
             });
-            if let Err(error) = searcher.search_path(&matcher, file, sink) {
+            if let Err(error) = disk::open(resolved).and_then(|open| searcher.search_file(&matcher, &open, sink)) {
                 tracing::debug!("grep passes over {}: {error}", file.display());
             }
         })
@@ -76,7 +77,7 @@ impl Query {
         let matcher = glob.map_err(|cause| format!("The pattern is not a valid glob: {cause}"))?.compile_matcher();
         let depth = (!rest.contains("**")).then(|| rest.split('/').count());
         let cwd = context.workspace.cwd.clone();
-        search(context, root.clone(), depth, move |file, matches| {
+        search(context, root.clone(), depth, move |file, _, matches| {
             if matcher.is_match(file.strip_prefix(&root).unwrap_or(file)) {
                 matches.add(&shown(file, &cwd));
             }
@@ -113,22 +114,25 @@ impl Matches {
 }
 
 /// Visits the files under `root` in the order of their names, until there are enough matches or the call is dropped.
-/// It passes over what is hidden, unless that is the `root` which was approved.
+/// `visit` gets each as it is named, and with its links resolved. What is hidden is passed over, unless that is the
+/// `root` which was approved.
 async fn search(
     context: &Context<'_>,
     root: PathBuf,
     depth: Option<usize>,
-    mut visit: impl FnMut(&Path, &mut Matches) + Send + 'static,
+    mut visit: impl FnMut(&Path, &Path, &mut Matches) + Send + 'static,
 ) -> Result<Output, CallFailure> {
-    let (is_approved, bounds) = (context.approve_reading(&root).await?, context.workspace.bounds.clone());
+    let ((real, is_approved), bounds) = (context.approve_reading(&root).await?, context.workspace.bounds.clone());
     let dropped = CancellationToken::new();
     let _guard = dropped.clone().drop_guard();
     off_runtime(move || {
-        let real = root.canonicalize().map_err(|cause| format!("Cannot search {}: {cause}.", root.display()))?;
+        real.metadata().map_err(|cause| format!("Cannot search {}: {cause}.", root.display()))?;
         let named = root.clone();
-        let is_open = move |path: &Path| {
-            is_approved || path.strip_prefix(&named).is_ok_and(|rest| !bounds.hides(&real.join(rest)))
+        let resolved = move |path: &Path| -> Option<PathBuf> {
+            Some(real.components().chain(path.strip_prefix(&named).ok()?.components()).collect())
         };
+        let resolve = resolved.clone();
+        let is_open = move |path: &Path| is_approved || resolve(path).is_some_and(|path| !bounds.hides(&path));
         let walk = ignore::WalkBuilder::new(&root)
             .hidden(false)
             .require_git(false)
@@ -142,8 +146,10 @@ async fn search(
             if matches.overflowed || dropped.is_cancelled() {
                 break;
             }
-            if entry.file_type().is_some_and(|kind| kind.is_file()) {
-                visit(entry.path(), &mut matches);
+            if entry.file_type().is_some_and(|kind| kind.is_file())
+                && let Some(resolved) = resolved(entry.path())
+            {
+                visit(entry.path(), &resolved, &mut matches);
             }
         }
         let Matches { lines, count, overflowed } = matches;
