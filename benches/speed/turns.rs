@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use kinet::testing::{Cli, Rig, Scenario, Target};
+use kinet::testing::{Cli, Rig, Role, Scenario, Target};
 use serde_json::{Value, json};
 
 use crate::measure::{Contender, KINET, Talker, block_on, command, compare, in_repository, rig, run, timed};
@@ -55,10 +55,7 @@ pub fn one_turn() -> Result<()> {
         let commands = [
             ("the bare CLI", command(&rig, &program, &bare)),
             ("kinet", command(&rig, KINET, &run_turn)),
-            (
-                "kinet, without its tools",
-                command(&rig, KINET, &[&run_turn[..], &["--no-discovery", "--rules", RULES]].concat()),
-            ),
+            ("kinet, with no sandbox", command(&rig, KINET, &[&run_turn[..], &["--access", "full"]].concat())),
             ("the maker's SDK", peer(&rig, "sdk", cli, &executable)),
             ("agent-harness", peer(&rig, "agent-harness", cli, &executable)),
         ];
@@ -75,12 +72,12 @@ pub fn warm_turns() -> Result<()> {
         let rig = real_rig(cli)?;
         let mut kinet = Talker::start(&mut command(&rig, KINET, &["chat", "--json", "-e", cli.name()]))?;
         let bare = if cli == Cli::Claude { bare_claude(&rig, &[])? } else { bare_codex(&rig, "workspace-write")? };
-        let without_tools = ["chat", "--json", "-e", cli.name(), "--no-discovery", "--rules", RULES];
-        let mut lean = Talker::start(&mut command(&rig, KINET, &without_tools))?;
+        let unconfined = ["chat", "--json", "-e", cli.name(), "--access", "full"];
+        let mut unconfined = Talker::start(&mut command(&rig, KINET, &unconfined))?;
         let mut contenders = [
             bare,
             ("kinet", Box::new(|| kinet.turn(PROMPT))),
-            ("kinet, without its tools", Box::new(|| lean.turn(PROMPT))),
+            ("kinet, with no sandbox", Box::new(|| unconfined.turn(PROMPT))),
         ];
         compare(&format!("A later turn on a warm {}", cli.name()), 101, &mut contenders)?;
     }
@@ -134,7 +131,8 @@ pub fn sandboxed_command() -> Result<()> {
             kinet.ask(&json!({ "type": "prompt", "text": PROMPT }), r#""type":"tool_started""#)?;
             let took = timed(|| kinet.read_until(r#""type":"tool_completed""#).map(drop))?;
             kinet.read_until(r#""type":"turn_ended""#)?;
-            ensure!(rig.model().requests().pop().is_some_and(|last| last.count("denied") == 0), "there is no sandbox");
+            let results = rig.model().requests().pop().context("no request")?.text_of(Role::ToolResult);
+            ensure!(!results.contains("denied"), "there is no sandbox");
             Ok(took)
         };
         contenders.push((name, Box::new(sample)));

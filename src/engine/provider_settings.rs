@@ -50,7 +50,7 @@ pub(crate) struct ProviderSettings {
     pub context_window: Option<std::num::NonZeroU64>,
     /// The most tokens in one answer.
     pub max_output_tokens: Option<u32>,
-    /// Sent as it is on chat completions.
+    /// The effort of sessions that name none.
     pub reasoning_effort: Option<String>,
     /// How often a failed request is tried again.
     pub max_retries: Option<u32>,
@@ -114,6 +114,12 @@ pub(crate) enum ProviderApi {
     /// OpenAI-compatible chat completions.
     #[serde(rename = "openai")]
     OpenAi,
+    /// OpenAI Responses.
+    #[serde(rename = "responses")]
+    Responses,
+    /// Ollama's own API.
+    #[serde(rename = "ollama")]
+    Ollama,
 }
 
 /// US dollars for a million tokens. Cached input with no price of its own costs as much as other input.

@@ -22,6 +22,10 @@ pub fn fuzz_target(name: &str) -> fn(&[u8]) {
         "anthropic" => crate::engine::direct::properties::CHECK_MESSAGES,
         #[cfg(feature = "direct")]
         "openai" => crate::engine::direct::properties::CHECK_CHAT_COMPLETIONS,
+        #[cfg(feature = "direct")]
+        "responses" => crate::engine::direct::properties::CHECK_RESPONSES,
+        #[cfg(feature = "direct")]
+        "ollama" => crate::engine::direct::properties::CHECK_OLLAMA,
         "rules" => guidance::discover::check_properties,
         "memory" => memory::check_properties,
         _ => panic!("there is no parser {name:?}"),

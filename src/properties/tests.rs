@@ -135,6 +135,18 @@ proptest! {
     }
 
     #[test]
+    #[cfg(feature = "direct")]
+    fn a_damaged_responses_stream_gives_what_it_showed(body in damaged(recordings("streams", "responses"))) {
+        fuzz_target("responses")(body.as_bytes());
+    }
+
+    #[test]
+    #[cfg(feature = "direct")]
+    fn a_damaged_ollama_stream_gives_what_it_showed(body in damaged(recordings("streams", "ollama"))) {
+        fuzz_target("ollama")(body.as_bytes());
+    }
+
+    #[test]
     fn front_matter_never_eats_a_rule(text in front_matter()) {
         fuzz_target("rules")(text.as_bytes());
     }

@@ -20,6 +20,8 @@ pub enum Target {
     DirectAnthropic,
     /// Direct, over chat completions.
     DirectOpenAi,
+    /// Direct, over OpenAI Responses.
+    DirectResponses,
     /// A fixture CLI. The path is that of `kinet`, or of a binary that calls [`fixture_main`](super::fixture_main).
     Fixture(Cli, PathBuf),
     /// The real CLI at this path, pointed at the scripted model.
@@ -46,7 +48,7 @@ impl Target {
     /// The name that selects its engine.
     pub fn engine(&self) -> &str {
         match self {
-            Self::DirectAnthropic | Self::DirectOpenAi => "direct",
+            Self::DirectAnthropic | Self::DirectOpenAi | Self::DirectResponses => "direct",
             Self::Fixture(cli, _) | Self::Real(cli, _) => cli.name(),
             Self::Custom(custom) => custom.engine(),
         }
@@ -56,7 +58,7 @@ impl Target {
     pub fn model_name(&self) -> Option<&str> {
         match self {
             Self::DirectAnthropic => Some("anthropic/scripted"),
-            Self::DirectOpenAi => Some("openai/scripted"),
+            Self::DirectOpenAi | Self::DirectResponses => Some("openai/scripted"),
             Self::Fixture(..) | Self::Real(..) => None,
             Self::Custom(custom) => custom.model_name(),
         }
@@ -106,8 +108,9 @@ impl Rig {
                 environment.set("ANTHROPIC_BASE_URL", model.url());
                 environment.set("ANTHROPIC_API_KEY", ScriptedModel::KEY);
             }
-            Target::DirectOpenAi => {
-                environment.set("OPENAI_BASE_URL", format!("{}/v1", model.url()));
+            Target::DirectOpenAi | Target::DirectResponses => {
+                let server = if matches!(target, Target::DirectOpenAi) { super::model::CHAT_ONLY } else { "" };
+                environment.set("OPENAI_BASE_URL", format!("{}{server}/v1", model.url()));
                 environment.set("OPENAI_API_KEY", ScriptedModel::KEY);
             }
             Target::Fixture(cli, program) => {

@@ -155,7 +155,7 @@ impl Control {
 
     /// Why commands have no sandbox, if they have none. The machine's managed settings can turn it off.
     fn no_sandbox(&self) -> Option<String> {
-        let turned_off = || "Claude Code has not turned its sandbox on".to_owned();
+        let turned_off = || "Claude Code has not turned its sandbox on, or is too old to say so".to_owned();
         self.confines.missing.clone().or_else(|| (!self.translator.has_sandbox).then(turned_off))
     }
 

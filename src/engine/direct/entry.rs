@@ -1,5 +1,6 @@
 //! The entries of a history, in a form that belongs to no provider, and their repair for one that is to read them.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
@@ -121,7 +122,7 @@ pub(super) fn make_valid(entries: impl Iterator<Item = Entry>, recipient: &str) 
             }
             (user @ Entry::User { .. }, _) => valid.push(user),
             (Entry::Assistant { origin, mut parts }, _) => {
-                parts.retain_mut(|part| keep_part(part, origin == recipient));
+                parts.retain_mut(|part| keep_part(part, provider(&origin) == provider(recipient)));
                 if parts.iter().any(|part| !matches!(part, Part::Native { .. })) {
                     let reply = Entry::Assistant { origin, parts };
                     unanswered.extend(call_ids(&reply));
@@ -138,6 +139,23 @@ pub(super) fn make_valid(entries: impl Iterator<Item = Entry>, recipient: &str) 
     }
     valid.extend(unanswered.into_iter().map(interrupted));
     valid
+}
+
+/// An origin without its API, which may be settled only by the request itself.
+fn provider(origin: &str) -> &str {
+    origin.rsplit_once(':').map_or(origin, |(provider, _)| provider)
+}
+
+/// Drops what the provider wrote in another API than that of `recipient`.
+pub(super) fn in_one_api<'a>(mut entries: Cow<'a, [Entry]>, recipient: &str) -> Cow<'a, [Entry]> {
+    for index in 0..entries.len() {
+        if matches!(&entries[index], Entry::Assistant { origin, .. } if origin != recipient)
+            && let Entry::Assistant { parts, .. } = &mut entries.to_mut()[index]
+        {
+            parts.retain_mut(|part| keep_part(part, false));
+        }
+    }
+    entries
 }
 
 fn keep_part(part: &mut Part, to_its_origin: bool) -> bool {

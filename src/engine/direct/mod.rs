@@ -17,7 +17,7 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 
 use self::conversation::DirectConversation;
-use self::providers::{Client, Providers};
+use self::providers::Providers;
 use self::tools::Toolbox;
 use super::manifest::Manifest;
 use super::provider_settings::DirectSettings;
@@ -54,7 +54,7 @@ impl Engine for DirectEngine {
         if setup.max_cost.is_some() {
             selected.require_known_cost()?;
         }
-        let client = Client::open(selected, &self.environment, setup.effort.clone()).await;
+        let client = providers::connect(selected, &self.environment, setup.effort.clone()).await;
         if let Some((name, _)) = setup.mcp_servers.iter().find(|(_, server)| server.transport.as_deref() == Some("sse"))
         {
             let message = format!("Direct connects to MCP servers over stdio and HTTP. Give {name} the type `http`.");

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::entry::Part;
-use super::providers::{Client, Delta, Reply, Request, explain};
+use super::providers::{Client, Delta, Reply, Request, explain, recover};
 use crate::Error;
 use crate::engine::TurnIo;
 use crate::engine::kit::{OpenTexts, Voice};
@@ -14,6 +14,8 @@ const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 /// Ordinary text has about four bytes to a token.
 const IMPLAUSIBLE_BYTES_PER_TOKEN: u64 = 8;
+/// At this rate a request that exceeds a known window does so by any likely count.
+const SPARSE_BYTES_PER_TOKEN: u64 = 5;
 /// A request this small fits any window.
 const SMALL_REQUEST_BYTES: u64 = 12_000;
 
@@ -61,9 +63,11 @@ impl<'a> Steps<'a> {
                 Err(error) => error,
             };
             if self.open.is_empty()
-                && let Some(notice) = client.omissions.add(&client.target, &error, request)
+                && let Some(notices) = recover(&client.target, &error, request)
             {
-                self.io.emit(notice).await;
+                for notice in notices {
+                    self.io.emit(notice).await;
+                }
                 body = client.encode(request)?;
                 continue;
             }
@@ -82,6 +86,9 @@ impl<'a> Steps<'a> {
         self.taken += 1;
         for text in self.open.iter() {
             self.io.emit(text.completed()).await;
+        }
+        if let Some(explanation) = &reply.explanation {
+            self.io.emit(Notice::warning("refusal", format!("the model refused: {explanation}"))).await;
         }
         if let Some(usage) = reply.usage.clone() {
             let mut usage = client.target.complete_usage(usage);
@@ -118,7 +125,10 @@ impl<'a> Steps<'a> {
     /// Some local servers drop whatever exceeds their window, and only their token count shows it.
     async fn warn_if_cut(&mut self, usage: &Usage, sent_bytes: u64) {
         let read = tokens_read(usage);
-        let is_cut = sent_bytes > SMALL_REQUEST_BYTES && (1..sent_bytes / IMPLAUSIBLE_BYTES_PER_TOKEN).contains(&read);
+        let overflows =
+            self.window.is_some_and(|window| sent_bytes / SPARSE_BYTES_PER_TOKEN > window && read <= window);
+        let is_too_few = (1..sent_bytes / IMPLAUSIBLE_BYTES_PER_TOKEN).contains(&read);
+        let is_cut = sent_bytes > SMALL_REQUEST_BYTES && read > 0 && (overflows || is_too_few);
         if is_cut && !std::mem::replace(&mut self.warned_of_cut, true) {
             let message = format!(
                 "the server read only {read} tokens of a {sent_bytes}-byte request, so it may have dropped rules or \

@@ -8,6 +8,7 @@ mod request;
 mod responses;
 mod script;
 mod server;
+mod strictness;
 
 use std::fs;
 use std::net::Ipv4Addr;
@@ -24,13 +25,16 @@ use crate::base::lock;
 use crate::{Error, ErrorKind};
 use server::Shared;
 
+/// Under this path the model is a server with chat completions alone.
+pub(super) const CHAT_ONLY: &str = "/chat-only";
 const CODEX_KEY_VARIABLE: &str = "SCRIPTED_MODEL_KEY";
 const CODEX_CONFIG_MARK: &str = "# Written by kinet for the scripted model.";
 
 /// Plays a [`Scenario`] on loopback as Anthropic Messages, OpenAI Responses and chat completions. Stops when dropped.
 ///
 /// Each [`Call`](super::Call) goes out under the name that the client's own tool has, so one scenario drives Direct,
-/// Claude Code and Codex alike. Any key and any model name are accepted.
+/// Claude Code and Codex alike. Any key and any model name are accepted. A request that the named model's real API
+/// is known to reject is rejected here too.
 #[derive(Debug)]
 pub struct ScriptedModel {
     url: String,

@@ -94,7 +94,10 @@ fn item(answer: &Answer, block: &Block, text: Option<&str>) -> Value {
             let content = parts(output_text);
             json!({ "type": "message", "id": block.id, "role": "assistant", "phase": phase, "content": content })
         }
-        Content::Reasoning(_) => json!({ "type": "reasoning", "id": block.id, "summary": parts(summary_text) }),
+        Content::Reasoning(_) => {
+            let sealed = text.map(|_| format!("sealed-{}", block.id));
+            json!({ "type": "reasoning", "id": block.id, "summary": parts(summary_text), "encrypted_content": sealed })
+        }
         Content::Call(call) => {
             let (kind, field) =
                 if call.is_freeform { ("custom_tool_call", "input") } else { ("function_call", "arguments") };

@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 
 use super::answer::Answer;
-use super::calls;
 use super::request::{Api, ModelRequest, Purpose, Role, is_directs_summary};
+use super::{calls, strictness};
 use crate::testing::{Call, Reply, Scenario, Step};
 
 /// Claude Code asks a second time if the tags are missing.
@@ -57,6 +57,9 @@ impl Script {
     }
 
     fn play(&mut self, request: &ModelRequest) -> Answer {
+        if let Some(message) = strictness::objection(request) {
+            return Answer::new(&Reply::new([Step::error(400, message)]), request);
+        }
         match request.purpose {
             Purpose::Conversation => self.converse(request),
             Purpose::Compaction => {
@@ -126,7 +129,9 @@ fn too_long(request: &ModelRequest, window: u64) -> Step {
     let tokens = request.tokens;
     let message = match request.api {
         Api::Messages => format!("prompt is too long: {tokens} tokens > {window} maximum"),
-        Api::Responses => "Your input exceeds the context window of this model.".to_owned(),
+        Api::Responses => format!(
+            "Input tokens exceed the configured limit of {window} tokens. Your messages resulted in {tokens} tokens."
+        ),
         Api::ChatCompletions => format!(
             "This model's maximum context length is {window} tokens. However, your messages resulted in {tokens} tokens."
         ),

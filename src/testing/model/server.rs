@@ -45,6 +45,7 @@ pub(super) async fn serve(listener: TcpListener, shared: Arc<Shared>) {
         .route("/v1/messages/count_tokens", route(Api::Messages))
         .route("/v1/responses", route(Api::Responses))
         .route("/v1/chat/completions", route(Api::ChatCompletions))
+        .nest(super::CHAT_ONLY, Router::new().route("/v1/chat/completions", route(Api::ChatCompletions)))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .with_state(shared);
     let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true).or_log("set TCP_NODELAY"));

@@ -51,13 +51,13 @@ fn summary_requests(rig: &Rig) -> Vec<ModelRequest> {
 
 fn assert_calls_are_answered(request: &ModelRequest) {
     let mut open = Vec::new();
-    for message in request.body["messages"].as_array().expect("messages") {
+    for message in request.body.get("input").unwrap_or(&request.body["messages"]).as_array().expect("messages") {
         assert!(open.is_empty() || message["role"] != "assistant", "{open:?} have no result");
         let blocks = ["content", "tool_calls"].into_iter().filter_map(|name| message[name].as_array()).flatten();
         for item in blocks.chain([message]) {
-            if item["type"] == "tool_use" || item["type"] == "function" {
-                open.push(&item["id"]);
-            } else if let Some(id) = item.get("tool_use_id").or(item.get("tool_call_id")) {
+            if item["type"] == "tool_use" || item["type"] == "function" || item["type"] == "function_call" {
+                open.push(item.get("call_id").unwrap_or(&item["id"]));
+            } else if let Some(id) = ["tool_use_id", "tool_call_id", "call_id"].iter().find_map(|name| item.get(name)) {
                 open.remove(open.iter().position(|call| *call == id).expect("a call for each result"));
             }
         }
@@ -65,7 +65,7 @@ fn assert_calls_are_answered(request: &ModelRequest) {
     assert!(open.is_empty(), "{open:?} have no result");
 }
 
-on_targets!(two_hundred_steps_finish_in_a_small_window: direct_anthropic, direct_openai);
+on_targets!(two_hundred_steps_finish_in_a_small_window: direct_anthropic, direct_openai, direct_responses);
 async fn two_hundred_steps_finish_in_a_small_window(target: Target) -> Result<()> {
     let step = |number| {
         let read = |path: &str| Step::Call(Call::read(path));
@@ -102,7 +102,7 @@ async fn two_hundred_steps_finish_in_a_small_window(target: Target) -> Result<()
     Ok(())
 }
 
-on_targets!(a_refusal_teaches_the_window_and_is_retried: direct_anthropic, direct_openai);
+on_targets!(a_refusal_teaches_the_window_and_is_retried: direct_anthropic, direct_openai, direct_responses);
 async fn a_refusal_teaches_the_window_and_is_retried(target: Target) -> Result<()> {
     let rig = Rig::new(target, Scenario::new()).await?;
     let session = rig.session().open().await?;
@@ -130,7 +130,7 @@ async fn a_second_refusal_ends_the_turn() -> Result<()> {
     Ok(())
 }
 
-on_targets!(a_result_larger_than_the_window_is_summarised: direct_anthropic, direct_openai);
+on_targets!(a_result_larger_than_the_window_is_summarised: direct_anthropic, direct_openai, direct_responses);
 async fn a_result_larger_than_the_window_is_summarised(target: Target) -> Result<()> {
     let rig = small_model(target, Scenario::new().read("big").read("big")).await?;
     rig.write("big", format!("{}\n", padded("line", 20)).repeat(1000))?;
@@ -140,7 +140,7 @@ async fn a_result_larger_than_the_window_is_summarised(target: Target) -> Result
     Ok(())
 }
 
-on_targets!(a_compaction_keeps_recent_turns_and_survives_a_resume: direct_anthropic, direct_openai);
+on_targets!(a_compaction_keeps_recent_turns_and_survives_a_resume: direct_anthropic, direct_openai, direct_responses);
 async fn a_compaction_keeps_recent_turns_and_survives_a_resume(target: Target) -> Result<()> {
     let rig = small_model(target, Scenario::new()).await?;
     let runner = configured(&rig)?;
@@ -155,7 +155,7 @@ async fn a_compaction_keeps_recent_turns_and_survives_a_resume(target: Target) -
     Ok(())
 }
 
-on_targets!(a_failed_or_cancelled_summary_loses_nothing: direct_anthropic, direct_openai);
+on_targets!(a_failed_or_cancelled_summary_loses_nothing: direct_anthropic, direct_openai, direct_responses);
 async fn a_failed_or_cancelled_summary_loses_nothing(target: Target) -> Result<()> {
     let rig = small_model(target, Scenario::new()).await?;
     let stalled = Reply::new([Step::Text("Half".to_owned()), Step::PauseMs(300_000)]);
@@ -179,7 +179,7 @@ async fn a_failed_or_cancelled_summary_loses_nothing(target: Target) -> Result<(
     Ok(())
 }
 
-on_targets!(a_prompt_that_can_never_fit_costs_no_history: direct_anthropic, direct_openai);
+on_targets!(a_prompt_that_can_never_fit_costs_no_history: direct_anthropic, direct_openai, direct_responses);
 async fn a_prompt_that_can_never_fit_costs_no_history(target: Target) -> Result<()> {
     let rig = small_model(target, Scenario::new()).await?;
     let session = rig.session().open().await?;
@@ -190,7 +190,7 @@ async fn a_prompt_that_can_never_fit_costs_no_history(target: Target) -> Result<
     Ok(())
 }
 
-on_targets!(a_crash_in_a_batch_leaves_no_call_without_a_result: direct_anthropic, direct_openai);
+on_targets!(a_crash_in_a_batch_leaves_no_call_without_a_result: direct_anthropic, direct_openai, direct_responses);
 async fn a_crash_in_a_batch_leaves_no_call_without_a_result(target: Target) -> Result<()> {
     let commands = ["echo first", "touch started; sleep 300", "touch never"];
     let batch = Reply::new(commands.map(|command| Step::Call(Call::shell(command))));

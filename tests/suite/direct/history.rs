@@ -16,7 +16,7 @@ fn conversation(rig: &Rig) -> Vec<(Role, String)> {
     messages.map(|message| (message.role, message.text.clone())).collect()
 }
 
-on_targets!(new_memory_replaces_the_old_and_leaves_the_system_prompt_alone: direct_anthropic, direct_openai);
+on_targets!(new_memory_replaces_the_old_and_leaves_the_system_prompt_alone: direct_anthropic, direct_openai, direct_responses);
 async fn new_memory_replaces_the_old_and_leaves_the_system_prompt_alone(target: Target) -> Result<()> {
     let rig = Rig::new(target, Scenario::new()).await?;
     let session = rig.session().rules("Be brief.").memory("Old fact.").open().await?;
@@ -35,7 +35,7 @@ async fn new_memory_replaces_the_old_and_leaves_the_system_prompt_alone(target: 
     Ok(())
 }
 
-on_targets!(each_request_begins_with_the_one_before: direct_anthropic, direct_openai);
+on_targets!(each_request_begins_with_the_one_before: direct_anthropic, direct_openai, direct_responses);
 async fn each_request_begins_with_the_one_before(target: Target) -> Result<()> {
     let rig = Rig::new(target, Scenario::new().reasoning("Hm.").text("Looking.").read("KINET.md")).await?;
     rig.write("KINET.md", "Be brief.")?;
@@ -56,7 +56,7 @@ async fn each_request_begins_with_the_one_before(target: Target) -> Result<()> {
     Ok(())
 }
 
-on_targets!(a_cancelled_batch_leaves_no_call_without_a_result: direct_anthropic, direct_openai);
+on_targets!(a_cancelled_batch_leaves_no_call_without_a_result: direct_anthropic, direct_openai, direct_responses);
 async fn a_cancelled_batch_leaves_no_call_without_a_result(target: Target) -> Result<()> {
     let calls = ["true", "echo waiting; sleep 300", "touch never"];
     let batch = Reply::new(calls.map(|command| Step::Call(Call::shell(command))));
@@ -77,7 +77,7 @@ async fn a_cancelled_batch_leaves_no_call_without_a_result(target: Target) -> Re
     Ok(())
 }
 
-on_targets!(reasoning_goes_back_only_to_its_provider: direct_anthropic, direct_openai);
+on_targets!(reasoning_goes_back_only_to_its_provider: direct_anthropic, direct_openai, direct_responses);
 async fn reasoning_goes_back_only_to_its_provider(target: Target) -> Result<()> {
     let rig = Rig::new(target, Scenario::new().reasoning("A private thought.").read("absent")).await?;
     let url = rig.model().url();
@@ -137,7 +137,7 @@ async fn a_call_in_a_cut_reply_is_neither_run_nor_kept() -> Result<()> {
     Ok(())
 }
 
-on_targets!(a_message_in_mid_turn_follows_the_results_of_its_step: direct_anthropic, direct_openai);
+on_targets!(a_message_in_mid_turn_follows_the_results_of_its_step: direct_anthropic, direct_openai, direct_responses);
 async fn a_message_in_mid_turn_follows_the_results_of_its_step(target: Target) -> Result<()> {
     let rig = Rig::new(target, Scenario::new().shell("echo waiting; until [ -e go ]; do sleep 0.01; done")).await?;
     let session = rig.session().access(Access::Full).open().await?;

@@ -7,9 +7,11 @@ mod files;
 mod history;
 #[cfg(target_os = "linux")]
 mod jobs;
-mod llama;
+mod local_models;
+mod makers;
 #[cfg(target_os = "linux")]
 mod mcp;
+mod network;
 pub mod providers;
 mod sub_agents;
 #[cfg(target_os = "linux")]

@@ -41,7 +41,7 @@ async fn a_missing_key_or_a_wrong_model_is_named_at_open() -> Result<()> {
     Ok(())
 }
 
-on_targets!(the_provider_with_a_key_gives_the_default_model: direct_anthropic, direct_openai);
+on_targets!(the_provider_with_a_key_gives_the_default_model: direct_anthropic, direct_openai, direct_responses);
 async fn the_provider_with_a_key_gives_the_default_model(target: Target) -> Result<()> {
     let rig = Rig::new(target, Scenario::new()).await?;
     run_turn(&rig.runner().session("direct").cwd(rig.project()).open().await?, "Hi").await;
@@ -105,7 +105,7 @@ async fn a_server_that_reads_only_part_of_the_prompt_draws_one_warning() -> Resu
     Ok(())
 }
 
-on_targets!(extra_headers_reach_the_provider_and_nothing_else: direct_anthropic, direct_openai);
+on_targets!(extra_headers_reach_the_provider_and_nothing_else: direct_anthropic, direct_openai, direct_responses);
 async fn extra_headers_reach_the_provider_and_nothing_else(target: Target) -> Result<()> {
     let (literal, variable) = ("literal-0123456789", "variable-0123456789");
     let rig = Rig::new(target, Scenario::new().shell("env").error(400, format!("Bad {literal}, {variable}"))).await?;
@@ -141,6 +141,8 @@ async fn each_preset_speaks_chat_completions_with_its_own_key_or_none() -> Resul
         ("openrouter", "anthropic/m", Some("OPENROUTER_API_KEY"), true),
         ("openrouter", "other/m", Some("OPENROUTER_API_KEY"), false),
         ("deepseek", "m", Some("DEEPSEEK_API_KEY"), false),
+        ("gemini", "m", Some("GEMINI_API_KEY"), false),
+        ("mistral", "m", Some("MISTRAL_API_KEY"), false),
         ("ollama", "m", None, false),
         ("llamacpp", "m", None, false),
     ];

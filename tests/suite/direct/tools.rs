@@ -269,7 +269,7 @@ async fn the_rest_of_a_long_result_can_be_read() -> Result<()> {
     Ok(())
 }
 
-on_targets!(images_in_results_reach_the_model: direct_anthropic, direct_openai);
+on_targets!(images_in_results_reach_the_model: direct_anthropic, direct_openai, direct_responses);
 async fn images_in_results_reach_the_model(target: Target) -> Result<()> {
     let scenario = Scenario::new().read("small").call("echo", json!({"image": "GIF89a host"})).read("huge");
     let rig = Rig::new(target, scenario).await?;

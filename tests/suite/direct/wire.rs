@@ -17,14 +17,14 @@ use tokio::net::{TcpListener, TcpStream};
 use crate::direct::providers::with_config;
 use crate::support::{ending, on_targets, run_turn};
 
-type Log = Arc<Mutex<Vec<String>>>;
+pub type Log = Arc<Mutex<Vec<String>>>;
 
-fn entries(log: &Log) -> Vec<String> {
+pub fn entries(log: &Log) -> Vec<String> {
     log.lock().expect("the server is sound").clone()
 }
 
 /// Gives each request the next of `responses`. Returns its URL and the bodies that it gets.
-async fn serve(responses: Vec<Response>) -> Result<(String, Log)> {
+pub async fn serve(responses: Vec<Response>) -> Result<(String, Log)> {
     let listener = TcpListener::bind("127.0.0.1:0").await?;
     let (url, bodies) = (format!("http://{}", listener.local_addr()?), Log::default());
     let (log, responses) = (bodies.clone(), Arc::new(Mutex::new(responses.into_iter())));
@@ -167,7 +167,7 @@ fn far_provider(rig: &Rig, scheme: &str) -> String {
     format!("[providers.far]\napi = '{api}'\nbase_url = '{scheme}://model.invalid{path}'\nmax_retries = 0")
 }
 
-on_targets!(a_request_goes_through_the_proxy_with_its_password: direct_anthropic, direct_openai);
+on_targets!(a_request_goes_through_the_proxy_with_its_password: direct_anthropic, direct_openai, direct_responses);
 async fn a_request_goes_through_the_proxy_with_its_password(target: Target) -> Result<()> {
     let rig = Rig::new(target, Scenario::new().text("Hi.")).await?;
     let (address, seen) = proxy(rig.model()).await?;
@@ -197,7 +197,7 @@ fn bodies(seen: &Log) -> Vec<String> {
     requests.split("POST http://").filter_map(|request| Some(request.split_once("\r\n\r\n")?.1.to_owned())).collect()
 }
 
-on_targets!(the_bytes_of_each_request_begin_the_next_and_memory_spares_the_system_prompt: direct_anthropic, direct_openai);
+on_targets!(the_bytes_of_each_request_begin_the_next_and_memory_spares_the_system_prompt: direct_anthropic, direct_openai, direct_responses);
 async fn the_bytes_of_each_request_begin_the_next_and_memory_spares_the_system_prompt(target: Target) -> Result<()> {
     #[derive(Deserialize)]
     struct Body {

@@ -39,7 +39,7 @@ async fn a_rule_that_headed_a_rejected_prompt_comes_with_the_next(target: Target
     assert_eq!(copies(&rig, RULE), 1);
     Ok(())
 }
-on_targets!(a_rule_that_headed_a_rejected_prompt_comes_with_the_next: direct_anthropic, direct_openai, real_claude, real_codex);
+on_targets!(a_rule_that_headed_a_rejected_prompt_comes_with_the_next: direct_anthropic, direct_openai, direct_responses, real_claude, real_codex);
 
 #[tokio::test]
 async fn a_handoff_that_headed_a_rejected_prompt_comes_with_the_next() -> Result<()> {
@@ -93,7 +93,7 @@ async fn what_a_compaction_kept_is_withdrawn_when_its_file_goes(target: Target) 
     assert_eq!([WITHDRAWAL, "sencha.md is withdrawn"].map(|text| copies(&rig, text)), [1, 1]);
     Ok(())
 }
-on_targets!(what_a_compaction_kept_is_withdrawn_when_its_file_goes: direct_anthropic, direct_openai, real_claude, real_codex);
+on_targets!(what_a_compaction_kept_is_withdrawn_when_its_file_goes: direct_anthropic, direct_openai, direct_responses, real_claude, real_codex);
 
 async fn a_rule_that_a_compaction_at_the_start_of_a_turn_took_comes_again(target: Target) -> Result<()> {
     let full = overflowing(Step::Text("Two.".into()));

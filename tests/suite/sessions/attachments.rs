@@ -34,7 +34,7 @@ async fn an_mcp_tool_runs_once_it_is_approved(target: Target) -> Result<()> {
     Ok(())
 }
 
-on_targets!(an_image_reaches_the_model_and_a_false_one_is_refused: direct_anthropic, direct_openai, real_claude, real_codex);
+on_targets!(an_image_reaches_the_model_and_a_false_one_is_refused: direct_anthropic, direct_openai, direct_responses, real_claude, real_codex);
 async fn an_image_reaches_the_model_and_a_false_one_is_refused(target: Target) -> Result<()> {
     let rig = Rig::new(target, Scenario::new()).await?;
     let image = Image::load(rig.write("pixel.png", PNG)?)?;
@@ -48,7 +48,7 @@ async fn an_image_reaches_the_model_and_a_false_one_is_refused(target: Target) -
     Ok(())
 }
 
-on_targets!(with_a_schema_stdout_is_the_validated_json_or_nothing: direct_anthropic, direct_openai, real_claude, real_codex);
+on_targets!(with_a_schema_stdout_is_the_validated_json_or_nothing: direct_anthropic, direct_openai, direct_responses, real_claude, real_codex);
 async fn with_a_schema_stdout_is_the_validated_json_or_nothing(target: Target) -> Result<()> {
     let answer = json!({ "cents": 520 });
     let scenario = match target.engine() {

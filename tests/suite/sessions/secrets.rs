@@ -85,7 +85,7 @@ fn assert_files_clean(rig: &Rig, secret: &str) -> Result<String> {
     Ok(all)
 }
 
-on_targets!(the_library_writes_no_secret: direct_anthropic, direct_openai, claude_fixture, codex_fixture);
+on_targets!(the_library_writes_no_secret: direct_anthropic, direct_openai, direct_responses, claude_fixture, codex_fixture);
 async fn the_library_writes_no_secret(target: Target) -> Result<()> {
     let secrets = secrets(&["S3CRET-builder", "S3CRET-session-mcp", "S3CRET-callers-own"]);
     let rig = leaky_rig(target, &secrets).await?;

@@ -23,6 +23,10 @@ pub fn direct_openai() -> Target {
     Target::DirectOpenAi
 }
 
+pub fn direct_responses() -> Target {
+    Target::DirectResponses
+}
+
 pub fn claude_fixture() -> Target {
     Target::Fixture(Cli::Claude, KINET.into())
 }
@@ -69,7 +73,7 @@ pub fn with_clis(rig: &Rig) -> anyhow::Result<kinet::RunnerBuilder> {
 macro_rules! on_targets {
     ($body:ident) => {
         $crate::support::on_targets!(
-            $body: direct_anthropic, direct_openai, claude_fixture, codex_fixture, real_claude, real_codex
+            $body: direct_anthropic, direct_openai, direct_responses, claude_fixture, codex_fixture, real_claude, real_codex
         );
     };
     ($body:ident: $($target:ident),+ $(,)?) => {

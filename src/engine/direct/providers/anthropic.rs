@@ -7,58 +7,82 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use serde_with::skip_serializing_none;
 
-use super::catalog::Target;
 use super::failure::{WireError, parse_payload};
+use super::target::Target;
 use super::{CacheControl, Decoder, Delta, Progress, Request, Wire};
-use crate::Error;
 use crate::base::text::fingerprint;
 use crate::engine::direct::entry::{Call, Entry, Object, Part};
 use crate::engine::kit::Voice;
 use crate::engine::schema;
 use crate::event::StopReason;
 use crate::tool::Image;
+use crate::{Error, ErrorKind};
 
 pub(super) const API_VERSION: &str = "2023-06-01";
+pub(super) const UPDATES_BETA: &str = "thinking-display-updates-2026-08-18";
 /// The API demands a limit. Every current model allows this one.
 const DEFAULT_MAX_TOKENS: u32 = 32_000;
 /// What OpenAI's strict mode takes and this one does not.
 const LACKING_KEYWORDS: [&str; 7] =
     ["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minItems", "maxItems"];
 
-pub(super) const MESSAGES: Wire =
-    Wire { path: "/v1/messages", models_path: "/v1/models", encode, decoder: || Box::<MessageDecoder>::default() };
+pub(super) const MESSAGES: Wire = Wire {
+    name: "messages",
+    path: "/v1/messages",
+    streams_lines: false,
+    encode,
+    decoder: || Box::<MessageDecoder>::default(),
+};
 
 fn encode(target: &Target, request: &Request<'_>) -> serde_json::Result<Vec<u8>> {
     let tools = request.tools.iter();
     let tools = tools.map(|it| Tool { name: &it.name, description: &it.description, input_schema: &it.input_schema });
     let strict = request.schema.and_then(|asked| schema::strict(asked, &LACKING_KEYWORDS));
+    let format = strict.map(|schema| Format { schema });
+    // OpenAI's word for no reasoning, which a provider's settings may hold for its other models.
+    let effort = target.effort.as_deref().filter(|effort| *effort != "none");
     serde_json::to_vec(&Body {
         model: &target.model,
-        max_tokens: target.provider.settings.max_output_tokens.unwrap_or(DEFAULT_MAX_TOKENS),
+        max_tokens: target.max_output_tokens().unwrap_or(DEFAULT_MAX_TOKENS),
         stream: true,
-        output_config: strict.map(|schema| OutputConfig::Format { r#type: "json_schema", schema }),
+        thinking: target.asks_for_updates().then_some(Thinking { display: "updates" }),
+        output_config: (format.is_some() || effort.is_some()).then_some(OutputConfig { format, effort }),
         tools: tools.collect(),
         system: [Block::Text { text: request.system, cache_control: Some(CacheControl::Ephemeral) }],
         messages: messages(request.messages)?,
     })
 }
 
+#[skip_serializing_none]
 #[derive(Serialize)]
 struct Body<'a> {
     model: &'a str,
     max_tokens: u32,
     stream: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    output_config: Option<OutputConfig>,
+    thinking: Option<Thinking>,
+    output_config: Option<OutputConfig<'a>>,
     tools: Vec<Tool<'a>>,
     system: [Block<'a>; 1],
     messages: Vec<Message<'a>>,
 }
 
 #[derive(Serialize)]
-#[serde(rename_all = "snake_case")]
-enum OutputConfig {
-    Format { r#type: &'static str, schema: Value },
+#[serde(tag = "type", rename = "adaptive")]
+struct Thinking {
+    display: &'static str,
+}
+
+#[skip_serializing_none]
+#[derive(Serialize)]
+struct OutputConfig<'a> {
+    format: Option<Format>,
+    effort: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "json_schema")]
+struct Format {
+    schema: Value,
 }
 
 #[derive(Serialize)]
@@ -207,7 +231,14 @@ struct Envelope {
 struct WholeMessage {
     content: Option<Vec<Object>>,
     stop_reason: Option<String>,
+    stop_details: Option<StopDetails>,
     usage: Option<Counts>,
+}
+
+#[derive(Deserialize)]
+struct StopDetails {
+    explanation: Option<String>,
+    category: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -269,10 +300,10 @@ impl Decoder for MessageDecoder {
         };
         progress.is_done |= matches!(frame, Frame::Message(_) | Frame::MessageStop);
         Ok(match frame {
-            Frame::MessageStart { message } | Frame::Message(message) => self.take_message(message, progress),
+            Frame::MessageStart { message } | Frame::Message(message) => self.take_message(message, progress)?,
             Frame::ContentBlockStart { index, content_block } => Vec::from_iter(self.start(index, content_block)),
             Frame::ContentBlockDelta { index, delta } => Vec::from_iter(self.extend(index, delta)),
-            Frame::MessageDelta { delta, usage } => self.take_message(WholeMessage { usage, ..delta }, progress),
+            Frame::MessageDelta { delta, usage } => self.take_message(WholeMessage { usage, ..delta }, progress)?,
             Frame::MessageStop | Frame::Other => Vec::new(),
         })
     }
@@ -283,13 +314,21 @@ impl Decoder for MessageDecoder {
 }
 
 impl MessageDecoder {
-    fn take_message(&mut self, message: WholeMessage, progress: &mut Progress) -> Vec<Delta> {
+    fn take_message(&mut self, message: WholeMessage, progress: &mut Progress) -> Result<Vec<Delta>, Error> {
         if let Some(reason) = message.stop_reason {
             progress.stop = Some(match reason.as_str() {
                 "max_tokens" | "model_context_window_exceeded" => StopReason::MaxTokens,
                 "refusal" => StopReason::Refusal,
+                // What the model wrote is unchecked, calls included.
+                "schema_enforcement_failed" => {
+                    return Err(Error::new(
+                        ErrorKind::Overloaded,
+                        "the provider failed to hold the reply to its schema",
+                    ));
+                }
                 _ => StopReason::EndTurn,
             });
+            progress.explanation = message.stop_details.and_then(|details| details.explanation.or(details.category));
         }
         if let Some(counts) = message.usage {
             // The counts are running totals, and a later frame may leave some out.
@@ -300,7 +339,7 @@ impl MessageDecoder {
             usage.output_tokens = counts.output_tokens.or(usage.output_tokens);
         }
         let blocks = message.content.into_iter().flatten().enumerate();
-        blocks.filter_map(|(index, fields)| self.start(index, fields)).collect()
+        Ok(blocks.filter_map(|(index, fields)| self.start(index, fields)).collect())
     }
 
     fn start(&mut self, block: usize, fields: Object) -> Option<Delta> {

@@ -3,65 +3,16 @@
 use reqwest::Url;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 
+use super::presets::{PRESETS, Preset};
+use super::target::Target;
 use crate::engine::direct::http::is_local;
 use crate::engine::provider_settings::{DirectSettings, HeaderSetting, ProviderApi, ProviderSettings};
-use crate::event::Usage;
 use crate::{Environment, Error, ErrorKind};
 
-const DEFAULT_RETRIES: u32 = 4;
 /// A shorter key is a placeholder for a local server, and may well equal some ordinary word.
 const SHORTEST_SECRET: usize = 12;
 /// Anthropic's SDKs take a bearer token from this variable, as gateways need.
 pub(super) const ANTHROPIC_TOKEN_VARIABLE: &str = "ANTHROPIC_AUTH_TOKEN";
-
-struct Preset {
-    name: &'static str,
-    api: ProviderApi,
-    base_url: &'static str,
-    base_url_env: Option<&'static str>,
-    key_env: Option<&'static str>,
-    models: &'static [&'static str],
-}
-
-impl Preset {
-    const CUSTOM: Self =
-        Self { name: "", api: ProviderApi::OpenAi, base_url: "", base_url_env: None, key_env: None, models: &[] };
-}
-
-/// In the order in which a default model is sought.
-const PRESETS: [Preset; 6] = [
-    Preset {
-        name: "anthropic",
-        api: ProviderApi::Anthropic,
-        base_url: "https://api.anthropic.com",
-        base_url_env: Some("ANTHROPIC_BASE_URL"),
-        key_env: Some("ANTHROPIC_API_KEY"),
-        models: &["claude-opus-5-5", "claude-sonnet-5-5", "claude-haiku-5-5"],
-    },
-    Preset {
-        name: "openai",
-        base_url: "https://api.openai.com/v1",
-        base_url_env: Some("OPENAI_BASE_URL"),
-        key_env: Some("OPENAI_API_KEY"),
-        models: &["gpt-5.5"],
-        ..Preset::CUSTOM
-    },
-    Preset {
-        name: "openrouter",
-        base_url: "https://openrouter.ai/api/v1",
-        key_env: Some("OPENROUTER_API_KEY"),
-        models: &["openrouter/auto"],
-        ..Preset::CUSTOM
-    },
-    Preset {
-        name: "deepseek",
-        base_url: "https://api.deepseek.com",
-        key_env: Some("DEEPSEEK_API_KEY"),
-        ..Preset::CUSTOM
-    },
-    Preset { name: "ollama", base_url: "http://127.0.0.1:11434/v1", ..Preset::CUSTOM },
-    Preset { name: "llamacpp", base_url: "http://127.0.0.1:8080/v1", ..Preset::CUSTOM },
-];
 
 pub(crate) struct Providers {
     providers: Vec<Provider>,
@@ -71,6 +22,7 @@ pub(crate) struct Providers {
 #[derive(Clone)]
 pub(super) struct Provider {
     pub name: String,
+    /// The one to try first. Unless the settings name it, a server that lacks it is asked on chat completions.
     pub api: ProviderApi,
     pub key: Option<Key>,
     /// The user's settings, over the preset's.
@@ -80,21 +32,13 @@ pub(super) struct Provider {
     /// The user's headers, or what is wrong with them. That matters only to someone who uses this provider.
     pub headers: Result<HeaderMap, Error>,
     /// The user has set it up but listed no models, so its server knows them best.
-    has_unlisted_models: bool,
+    pub has_unlisted_models: bool,
 }
 
 #[derive(Clone)]
 pub(super) struct Key {
     pub secret: String,
     pub source: String,
-}
-
-/// A model at a provider that is ready to be asked.
-pub(crate) struct Target {
-    pub(super) provider: Provider,
-    pub(super) base_url: Url,
-    pub(super) model: String,
-    pub(super) effort: Option<String>,
 }
 
 impl Providers {
@@ -164,6 +108,8 @@ impl Provider {
         let is_set_up = settings.is_some() || from_environment.is_some();
         let mut settings = settings.unwrap_or_default();
         let has_unlisted_models = is_set_up && settings.models.is_empty();
+        // Azure's variable names one resource of many, so it must not redirect a provider that has its own.
+        let from_environment = from_environment.filter(|_| !preset.base_url.is_empty() || settings.base_url.is_none());
         let base_url_source = match from_environment {
             Some((variable, url)) => {
                 settings.base_url = Some(url.to_owned());
@@ -211,87 +157,17 @@ impl Provider {
         let url = self.settings.base_url.as_deref().and_then(|url| Url::parse(url.trim()).ok());
         let unusable = format!("{name} has no usable base URL. Set {base_url_source} to an http:// or https:// URL.");
         let url = url.filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(|| Error::invalid(unusable))?;
+        let may_be_keyless = is_local(&url) || !self.settings.headers.is_empty();
         self.headers.as_ref().map_err(Error::clone)?;
         match (&self.key, &self.settings.key_env) {
-            (None, Some(variable)) if !is_local(&url) => {
+            (None, Some(variable)) if !may_be_keyless => {
                 Err(Error::new(ErrorKind::Auth, format!("Direct has no key for {name}. Set {variable}.")))
             }
             (Some(Key { secret, source }), _) if !secret.bytes().all(|byte| matches!(byte, b' '..=b'~')) => {
                 Err(Error::new(ErrorKind::Auth, format!("{source} holds characters that no key has. Set it again.")))
             }
-            _ => Ok(Target {
-                base_url: url,
-                provider: self.clone(),
-                model: model.to_owned(),
-                effort: self.settings.reasoning_effort.clone(),
-            }),
+            _ => Ok(Target::new(self.clone(), url, model)),
         }
-    }
-}
-
-impl Target {
-    pub(crate) fn id(&self) -> String {
-        format!("{}/{}", self.provider.name, self.model)
-    }
-
-    /// Names the provider in the history. The API is part of it, since the config can change that.
-    pub(crate) fn origin(&self) -> String {
-        let api = match self.provider.api {
-            ProviderApi::Anthropic => "messages",
-            ProviderApi::OpenAi => "chat",
-        };
-        format!("{}:{api}", self.provider.name)
-    }
-
-    /// Whether to ask the server which models it has.
-    pub(super) fn lists_own_models(&self) -> bool {
-        self.provider.has_unlisted_models && self.provider.key.is_none() && is_local(&self.base_url)
-    }
-
-    /// Where the key comes from.
-    pub(crate) fn auth(&self) -> String {
-        self.provider.key.as_ref().map_or("none", |key| &key.source).to_owned()
-    }
-
-    /// The configured window, or one that the preset's usual models all have. A local server's is its own setting.
-    pub(crate) fn context_window(&self) -> Option<u64> {
-        let usual = match self.provider.name.as_str() {
-            "anthropic" => Some(200_000),
-            "openai" if self.model.starts_with("gpt-5") => Some(272_000),
-            "openai" | "openrouter" | "deepseek" => Some(128_000),
-            _ => None,
-        };
-        self.provider.settings.context_window.map(u64::from).or(usual)
-    }
-
-    pub(crate) fn max_retries(&self) -> u32 {
-        self.provider.settings.max_retries.unwrap_or(DEFAULT_RETRIES)
-    }
-
-    /// Refuses a limit on cost that could never be reached. OpenRouter is the one preset that reports cost itself.
-    pub(crate) fn require_known_cost(&self) -> Result<(), Error> {
-        let (provider, model) = (&self.provider.name, &self.model);
-        if provider == "openrouter" || self.provider.settings.prices.contains_key(model) {
-            return Ok(());
-        }
-        let fix =
-            format!("Set `input` and `output` under [providers.{provider}.prices.{model:?}], or use `.max_tokens()`.");
-        Err(Error::new(ErrorKind::Unsupported, format!("`.max_cost()` needs the price of {provider}/{model}. {fix}")))
-    }
-
-    /// Adds the levels to one request's counts, and its cost if a price is set and the provider gave none.
-    pub(crate) fn complete_usage(&self, usage: Usage) -> Usage {
-        let priced = self.provider.settings.prices.get(&self.model).map(|prices| {
-            let items = [
-                (usage.input_tokens, prices.input),
-                (usage.cache_read_tokens, prices.cache_read.unwrap_or(prices.input)),
-                (usage.cache_write_tokens, prices.cache_write.unwrap_or(prices.input)),
-                (usage.output_tokens, prices.output),
-            ];
-            items.iter().map(|(tokens, price)| tokens.unwrap_or(0) as f64 * price).sum::<f64>() / 1e6
-        });
-        let context_tokens = usage.input_tokens.map(|_| usage.total_tokens());
-        Usage { cost_usd: usage.cost_usd.or(priced), model: Some(self.id()), context_tokens, ..usage }
     }
 }
 

@@ -1,26 +1,21 @@
-//! Reading the many shapes of a provider's error, and what to do about it: a fix to name, or something to leave out.
-
-use std::borrow::Cow;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
+//! Reading the many shapes of a provider's error, and naming the fix.
 
 use reqwest::StatusCode;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::Request;
-use super::catalog::Target;
+use super::target::Target;
 use crate::base::text;
-use crate::engine::direct::entry::{CallResult, Entry};
-use crate::event::Notice;
+use crate::engine::provider_settings::ProviderApi;
 use crate::process::parse_frame;
-use crate::tool::Image;
 use crate::{Error, ErrorKind};
 
 const MAX_MESSAGE_CHARS: usize = 600;
-const TOO_LARGE: [&str; 7] = [
+const TOO_LARGE: [&str; 9] = [
     "context_length_exceeded",
+    "exceeds the maximum number of tokens",
+    "exceeds the context length",
     "request_too_large",
     "exceed_context_size",
     "prompt is too long",
@@ -28,10 +23,15 @@ const TOO_LARGE: [&str; 7] = [
     "exceeds the context window",
     "exceeds the available context",
 ];
-const NO_QUOTA: [&str; 4] = ["insufficient_quota", "billing_error", "credit balance", "insufficient balance"];
-const ABOUT_IMAGES: [&str; 3] = ["image", "multimodal", "vision"];
-const ABOUT_SCHEMAS: [&str; 5] = ["schema", "response_format", "output_config", "output format", "grammar"];
-const MAX_CAUSE_CHARS: usize = 300;
+const NO_QUOTA: [&str; 7] = [
+    "insufficient_quota",
+    "billing_error",
+    "credit balance",
+    "insufficient balance",
+    "spend_limit",
+    "spend limit",
+    "api usage limits",
+];
 
 /// An error as a string, as an object, inside another object's `error`, or first in a list.
 #[derive(Debug, Deserialize)]
@@ -52,6 +52,8 @@ pub(super) struct Details {
     kind: Option<String>,
     /// A word, or an HTTP status.
     code: Value,
+    /// Where Anthropic puts its finer code.
+    details: Value,
 }
 
 impl WireError {
@@ -95,14 +97,16 @@ pub(super) fn of_stray_body(body: &[u8]) -> Error {
 }
 
 /// Anthropic binds thinking to everything before it, so it rejects old thinking once the rules or memory change.
+/// OpenAI binds it to the account.
 pub(crate) fn rejects_old_thinking(error: &Error) -> bool {
-    error.kind == ErrorKind::InvalidRequest && error.message.contains("Invalid `signature` in `thinking` block")
+    let phrases = ["Invalid `signature` in `thinking` block", "could not be verified", "Items are not persisted"];
+    error.kind == ErrorKind::InvalidRequest && phrases.iter().any(|phrase| error.message.contains(phrase))
 }
 
 fn classify(http_status: Option<StatusCode>, details: Details) -> Error {
-    let Details { message, kind, code } = details;
+    let Details { message, kind, code, details } = details;
     let message = message.or_else(|| kind.clone()).unwrap_or_else(|| "an error with no message".to_owned());
-    let words = format!("{} {code} {message}", kind.unwrap_or_default()).to_lowercase();
+    let words = format!("{} {code} {details} {message}", kind.unwrap_or_default()).to_lowercase();
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(phrase));
     let kind = match http_status.map(|status| status.as_u16().into()).or(code.as_u64()) {
         _ if says(&NO_QUOTA) => ErrorKind::Quota,
@@ -144,12 +148,17 @@ pub(crate) fn explain(mut error: Error, target: &Target) -> Error {
         (ErrorKind::Auth, Some(key), _) => format!("Check {}.", key.source),
         (ErrorKind::Auth, None, Some(variable)) => format!("Set {variable}."),
         (ErrorKind::Auth, None, None) => format!("Set key_env under [providers.{}].", provider.name),
-        (ErrorKind::Quota, ..) => "Add credit to the account, or use another provider.".to_owned(),
+        (ErrorKind::Quota, ..) => "Add credit or raise the account's limit, or use another provider.".to_owned(),
         (ErrorKind::RateLimited | ErrorKind::Overloaded, ..) => "Try again later, or use another model.".to_owned(),
         (ErrorKind::InputTooLarge, ..) => "Send less, start a new session, or use a larger model.".to_owned(),
-        (ErrorKind::Network, ..) => format!("Check that {address} is up and can be reached."),
-        (ErrorKind::InvalidRequest, ..) if error.message.contains("reasoning_effort") => {
-            format!("Set reasoning_effort under [providers.{}].", provider.name)
+        (ErrorKind::Network, ..) if error.retryable => format!("Check that {address} is up and can be reached."),
+        (ErrorKind::InvalidRequest, ..)
+            if target.api() == ProviderApi::OpenAi && error.message.contains("/responses") =>
+        {
+            format!("Set api = \"responses\" under [providers.{}], at a server that has that route.", provider.name)
+        }
+        (ErrorKind::InvalidRequest, ..) if error.message.contains("effort") => {
+            format!("Choose another effort, with `.effort()` or reasoning_effort under [providers.{}].", provider.name)
         }
         (ErrorKind::InvalidRequest, ..) => format!("Check the model's name and the base URL, {address}."),
         _ => String::new(),
@@ -158,56 +167,4 @@ pub(crate) fn explain(mut error: Error, target: &Target) -> Error {
     let cause = text::head(&cause, MAX_MESSAGE_CHARS).trim_end_matches(['.', ':', ' ', '\n']);
     error.message = format!("{}: {cause}. {fix}", target.id()).trim_end().to_owned();
     error
-}
-
-/// What requests leave out because the provider cannot take it.
-///
-/// An image stays in the history, so one that a model rejects would otherwise fail every later turn.
-pub(crate) struct Omissions {
-    no_images: AtomicBool,
-    no_strict_schema: AtomicBool,
-}
-
-impl Omissions {
-    pub(super) fn new(target: &Target) -> Self {
-        let is_strict = target.provider.settings.strict_schemas == Some(true);
-        Self { no_images: false.into(), no_strict_schema: (!is_strict).into() }
-    }
-
-    /// Gives up what `error` complains of, if `request` had it. Each thing is given up once.
-    pub(crate) fn add(&self, target: &Target, error: &Error, request: &Request<'_>) -> Option<Notice> {
-        let words = error.message.to_lowercase().replace(&target.model.to_lowercase(), "");
-        let says = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(phrase));
-        // llama-server turns an image down with status 500.
-        if error.kind != ErrorKind::InvalidRequest && !words.contains("not supported") {
-            return None;
-        }
-        let (model, cause) =
-            (target.id(), text::summary(&target.provider.redact(error.message.clone()), MAX_CAUSE_CHARS));
-        if says(&ABOUT_IMAGES) && request.images().next().is_some() && !self.no_images.swap(true, Relaxed) {
-            let message = format!("{model} rejected an image, so it goes on without seeing any ({cause})");
-            return Some(Notice::warning("images_dropped", message));
-        }
-        if says(&ABOUT_SCHEMAS) && request.schema.is_some() && !self.no_strict_schema.swap(true, Relaxed) {
-            let message = format!("{model} cannot enforce the schema, so only the prompt asks for it ({cause})");
-            return Some(Notice::info("schema_not_enforced", message));
-        }
-        None
-    }
-
-    /// The messages and the schema of `request`, without what was given up.
-    pub(super) fn apply<'a>(&self, request: &Request<'a>) -> (Cow<'a, [Entry]>, Option<&'a Value>) {
-        let mut messages = Cow::Borrowed(request.messages);
-        if self.no_images.load(Relaxed) {
-            messages.to_mut().iter_mut().for_each(replace_images_with_notes);
-        }
-        (messages, request.schema.filter(|_| !self.no_strict_schema.load(Relaxed)))
-    }
-}
-
-fn replace_images_with_notes(entry: &mut Entry) {
-    if let Entry::User { text, images, .. } | Entry::Result(CallResult { text, images, .. }) = entry {
-        let note = |image: Image| format!("\n\n[The image {} could not be shown to you.]", image.name());
-        text.extend(images.drain(..).map(note));
-    }
 }

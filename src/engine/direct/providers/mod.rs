@@ -3,21 +3,34 @@
 mod anthropic;
 mod catalog;
 mod client;
+mod discovery;
 mod failure;
+mod lessons;
+mod models;
+mod ollama;
 mod openai;
+mod presets;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod properties;
+mod recovery;
+mod response;
+mod responses;
+mod target;
 #[cfg(test)]
 mod tests;
+mod tool_schema;
 
 pub(super) use catalog::Providers;
-pub(super) use client::{Client, models};
+pub(super) use client::Client;
+pub(super) use discovery::{connect, models};
 pub(super) use failure::{explain, rejects_old_thinking};
+pub(super) use recovery::recover;
 
-use self::catalog::Target;
+use self::target::Target;
 use super::entry::{Entry, Object, Part};
 use crate::Error;
 use crate::engine::kit::Voice;
+use crate::engine::provider_settings::ProviderApi;
 use crate::event::{StopReason, Usage};
 use crate::tool::{Image, ToolSpec};
 
@@ -46,6 +59,8 @@ pub(crate) struct Reply {
     pub parts: Vec<Part>,
     pub stop: StopReason,
     pub usage: Option<Usage>,
+    /// Why the model refused, where the provider says.
+    pub explanation: Option<String>,
 }
 
 /// More of one of a reply's texts.
@@ -66,12 +81,23 @@ enum CacheControl {
 
 /// One API's shape of requests and replies.
 struct Wire {
+    /// Marks its replies in stored histories.
+    name: &'static str,
     /// What follows the base URL.
     path: &'static str,
-    /// What follows the base URL to list the models.
-    models_path: &'static str,
+    /// Whether it streams lines of JSON in place of server-sent events.
+    streams_lines: bool,
     encode: fn(&Target, &Request<'_>) -> serde_json::Result<Vec<u8>>,
     decoder: fn() -> Box<dyn Decoder>,
+}
+
+fn wire(api: ProviderApi) -> &'static Wire {
+    match api {
+        ProviderApi::Anthropic => &anthropic::MESSAGES,
+        ProviderApi::OpenAi => &openai::CHAT_COMPLETIONS,
+        ProviderApi::Responses => &responses::RESPONSES,
+        ProviderApi::Ollama => &ollama::OLLAMA,
+    }
 }
 
 /// Puts the parts of a [`Reply`] together from a response's payloads, with no I/O.
@@ -86,6 +112,7 @@ struct Progress {
     stop: Option<StopReason>,
     /// Whether the model refused, whatever reason it then gives for stopping.
     is_refusal: bool,
+    explanation: Option<String>,
     usage: Option<Usage>,
     /// Whether the stream has said that nothing follows.
     is_done: bool,

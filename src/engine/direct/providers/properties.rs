@@ -3,14 +3,18 @@
 use bytes::Bytes;
 
 use super::anthropic::MESSAGES;
-use super::client::Response;
+use super::ollama::OLLAMA;
 use super::openai::CHAT_COMPLETIONS;
+use super::response::Response;
+use super::responses::RESPONSES;
 use super::{Entry, Error, Part, Providers, Reply, Request, StopReason, Wire};
 use crate::engine::direct::history::History;
 use crate::engine::kit::Voice;
 
 pub(crate) const CHECK_MESSAGES: fn(&[u8]) = |body| check(&MESSAGES, body);
 pub(crate) const CHECK_CHAT_COMPLETIONS: fn(&[u8]) = |body| check(&CHAT_COMPLETIONS, body);
+pub(crate) const CHECK_RESPONSES: fn(&[u8]) = |body| check(&RESPONSES, body);
+pub(crate) const CHECK_OLLAMA: fn(&[u8]) = |body| check(&OLLAMA, body);
 
 fn check(wire: &Wire, body: &[u8]) {
     let whole = decode_in_chunks(wire, body, usize::MAX);

@@ -57,10 +57,7 @@ fn counts(reply: &Reply) -> [Option<u64>; 4] {
 
 /// The reply as it goes back to the provider that wrote it.
 fn replayed(wire: &Wire, reply: Reply) -> Value {
-    let target = Providers::new(&Default::default(), Default::default()).select(Some("ollama/m")).unwrap();
-    let messages = [Entry::Assistant { origin: target.origin(), parts: reply.parts }];
-    let body = (wire.encode)(&target, &Request { system: "s", messages: &messages, tools: &[], schema: None }).unwrap();
-    serde_json::from_slice::<Value>(&body).unwrap()["messages"].as_array_mut().unwrap().pop().unwrap()
+    next_request(wire, reply)["messages"].as_array_mut().unwrap().pop().unwrap()
 }
 
 #[test]
@@ -282,4 +279,49 @@ proptest! {
         let (reply, ..) = decode(&CHAT_COMPLETIONS, &body).unwrap();
         prop_assert_eq!(&calls(&reply), &expected);
     }
+}
+
+/// The body of the request that follows `reply`.
+fn next_request(wire: &Wire, reply: Reply) -> Value {
+    let target = Providers::new(&Default::default(), Default::default()).select(Some("ollama/m")).unwrap();
+    let messages = [Entry::Assistant { origin: target.origin(), parts: reply.parts }];
+    let body = (wire.encode)(&target, &Request { system: "s", messages: &messages, tools: &[], schema: None }).unwrap();
+    serde_json::from_slice(&body).unwrap()
+}
+
+#[test]
+fn a_responses_items_go_back_in_order_with_their_reasoning_and_phase() {
+    let body = include_str!("../../../../fixtures/streams/responses.sse");
+    let (reply, text, reasoning) = decode(&responses::RESPONSES, body).unwrap();
+    assert_eq!(
+        (&*text, &*reasoning, counts(&reply)),
+        ("Reading both.", "Look first.", [Some(7), Some(5), None, Some(9)])
+    );
+    let summary = [json!({"type": "summary_text", "text": "Look first."})];
+    let expected = json!([
+        {"type": "reasoning", "id": "rs_1", "summary": summary, "encrypted_content": "sealed"},
+        {"type": "message", "role": "assistant", "content": "Reading both.", "phase": "commentary"},
+        {"type": "function_call", "call_id": "call_1", "name": "read", "arguments": r#"{"path":"a"}"#},
+        {"type": "function_call", "call_id": "call_2", "name": "read", "arguments": r#"{"path":"b"}"#},
+    ]);
+    assert_eq!(next_request(&responses::RESPONSES, reply)["input"], expected);
+}
+
+#[test]
+fn a_response_that_is_not_streamed_is_read_whole() {
+    let message = json!({"type": "message", "content": [{"type": "refusal", "refusal": "No."}]});
+    let body = json!({"object": "response", "error": null, "output": [message]}).to_string();
+    let (reply, text, _) = decode(&responses::RESPONSES, &body).unwrap();
+    assert_eq!((&*text, reply.stop), ("No.", StopReason::Refusal));
+}
+
+#[test]
+fn ollamas_lines_make_a_reply_that_goes_back_whole() {
+    let body = include_str!("../../../../fixtures/streams/ollama.jsonl");
+    let (reply, text, reasoning) = decode(&ollama::OLLAMA, body).unwrap();
+    assert_eq!((&*text, &*reasoning, counts(&reply)), ("Reading it.", "Look first.", [Some(12), None, None, Some(9)]));
+    let call = json!({"id": "call_1", "function": {"name": "read", "arguments": {"path": "a"}}});
+    let expected =
+        json!({"role": "assistant", "content": "Reading it.", "thinking": "Look first.", "tool_calls": [call]});
+    assert_eq!(next_request(&ollama::OLLAMA, reply)["messages"][1], expected);
 }
