@@ -34,7 +34,8 @@ pub fn main(script: &str) -> Result<()> {
         if frame["type"] == "user" {
             answer(drips, count)?;
         } else if frame["type"] == "control_request" {
-            let response = json!({ "subtype": "success", "request_id": frame["request_id"], "response": {} });
+            let greeting = json!({ "claude_code_version": "2.1.358" });
+            let response = json!({ "subtype": "success", "request_id": frame["request_id"], "response": greeting });
             send(&line_of(json!({ "type": "control_response", "response": response })))?;
         }
     }
