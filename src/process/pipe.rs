@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::io::{self, Write};
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::pin::{Pin, pin};
 use std::process::{ExitStatus, Stdio};
@@ -57,7 +58,9 @@ pub struct Process {
     stdout: ProcessChunkStream,
     put_back: VecDeque<Vec<u8>>,
     lines: LineSplitter,
-    input: Option<mpsc::UnboundedSender<Vec<u8>>>,
+    /// With a second handle on the pipe. A runtime that shuts down may drop the task that writes first, and the child
+    /// must not see the end of its input before the tree is frozen.
+    input: Option<(mpsc::UnboundedSender<Vec<u8>>, Option<OwnedFd>)>,
     stderr_tail: Arc<Mutex<VecDeque<u8>>>,
     stderr_task: JoinHandle<()>,
     stdin_task: JoinHandle<()>,
@@ -109,13 +112,15 @@ impl Process {
             .map_err(|cause| cannot_start(&program, folder.as_deref(), &cause).caused_by(cause))?;
         // Stdin and stderr each get a task, so that neither a flood nor a child that does not read can stall stdout.
         let (input, queued) = mpsc::unbounded_channel();
+        let second_handle =
+            child.stdin.as_ref().and_then(|pipe| pipe.as_fd().try_clone_to_owned().or_log("copy a pipe"));
         let stderr_tail = Arc::default();
         Ok(Self {
             stdin_task: tokio::spawn(feed(child.stdin.take(), queued)),
             stderr_task: tokio::spawn(keep_tail(child.stderr.take(), Arc::clone(&stderr_tail))),
             stdout: child.into(),
             lines: LineSplitter::new(MAX_LINE_BYTES),
-            input: Some(input),
+            input: Some((input, second_handle)),
             status: None,
             drain: None,
             drained: false,
@@ -137,7 +142,7 @@ impl Process {
 
     /// Queues `bytes` as they are.
     pub fn send_bytes(&self, bytes: Vec<u8>) {
-        if let Some(input) = &self.input {
+        if let Some((input, _)) = &self.input {
             let _ = input.send(bytes);
         }
     }

@@ -9,7 +9,8 @@ use serde_with::skip_serializing_none;
 
 use super::failure::{WireError, parse_payload};
 use super::target::Target;
-use super::{CacheControl, Decoder, Delta, Progress, Request, Wire};
+use super::wire::{CacheControl, Decoder, Progress, Wire, append_text};
+use super::{Delta, Request};
 use crate::base::text::fingerprint;
 use crate::engine::direct::entry::{Call, Entry, Object, Part};
 use crate::engine::kit::Voice;
@@ -26,13 +27,8 @@ const DEFAULT_MAX_TOKENS: u32 = 32_000;
 const LACKING_KEYWORDS: [&str; 7] =
     ["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minItems", "maxItems"];
 
-pub(super) const MESSAGES: Wire = Wire {
-    name: "messages",
-    path: "/v1/messages",
-    streams_lines: false,
-    encode,
-    decoder: || Box::<MessageDecoder>::default(),
-};
+pub(super) const MESSAGES: Wire =
+    Wire { path: "/v1/messages", streams_lines: false, encode, decoder: || Box::<MessageDecoder>::default() };
 
 fn encode(target: &Target, request: &Request<'_>) -> serde_json::Result<Vec<u8>> {
     let tools = request.tools.iter();
@@ -366,11 +362,11 @@ impl MessageDecoder {
                 return Some(Delta { block, voice: Voice::Text, text });
             }
             (Part::Native { fields }, BlockDelta::Thinking { thinking }) => {
-                super::append_text(fields, "thinking", &thinking);
+                append_text(fields, "thinking", &thinking);
                 return Some(Delta { block, voice: Voice::Reasoning, text: thinking });
             }
             (Part::Native { fields }, BlockDelta::Signature { signature }) => {
-                super::append_text(fields, "signature", &signature);
+                append_text(fields, "signature", &signature);
             }
             (Part::Call(call), BlockDelta::Input { partial_json }) => call.arguments.push_str(&partial_json),
             _ => {}

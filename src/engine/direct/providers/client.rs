@@ -12,7 +12,8 @@ use tokio::sync::OnceCell;
 
 use super::response::Response;
 use super::target::Target;
-use super::{Request, anthropic, catalog, failure, tool_schema, wire};
+use super::wire::Wire;
+use super::{Request, anthropic, failure, ollama, openai, provider, responses, tool_schema};
 use crate::base::error::Logged;
 use crate::engine::direct::{entry, http};
 use crate::engine::provider_settings::ProviderApi;
@@ -87,10 +88,10 @@ impl Client {
             headers.insert("anthropic-version", HeaderValue::from_static(anthropic::API_VERSION));
         }
         if let Some(key) = &provider.key {
-            let is_bearer = !is_anthropic || key.source == catalog::ANTHROPIC_TOKEN_VARIABLE;
+            let is_bearer = !is_anthropic || key.source == provider::ANTHROPIC_TOKEN_VARIABLE;
             let (name, scheme) = if is_bearer { ("authorization", "Bearer ") } else { ("x-api-key", "") };
             // A key that is not a valid header was refused when the target was chosen.
-            if let Some(value) = catalog::secret_header(&format!("{scheme}{}", key.secret)) {
+            if let Some(value) = provider::secret_header(&format!("{scheme}{}", key.secret)) {
                 headers.insert(name, value);
             }
         }
@@ -100,6 +101,15 @@ impl Client {
         }
         let client = self.http.get_or_try_init(|| http::client_for(&url, &self.environment)).await?;
         Ok(client.request(method, url).headers(headers))
+    }
+}
+
+fn wire(api: ProviderApi) -> &'static Wire {
+    match api {
+        ProviderApi::Anthropic => &anthropic::MESSAGES,
+        ProviderApi::OpenAi => &openai::CHAT_COMPLETIONS,
+        ProviderApi::Responses => &responses::RESPONSES,
+        ProviderApi::Ollama => &ollama::OLLAMA,
     }
 }
 

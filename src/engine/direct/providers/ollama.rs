@@ -7,7 +7,8 @@ use serde_with::skip_serializing_none;
 
 use super::failure::{WireError, parse_payload};
 use super::target::Target;
-use super::{Decoder, Delta, Progress, Request, Wire, append_text};
+use super::wire::{Decoder, Progress, Wire, append_text};
+use super::{Delta, Request};
 use crate::Error;
 use crate::engine::direct::entry::{Call, Entry, Object, Part};
 use crate::engine::kit::Voice;
@@ -15,7 +16,7 @@ use crate::event::{StopReason, Usage};
 use crate::tool::Image;
 
 pub(super) const OLLAMA: Wire =
-    Wire { name: "ollama", path: "/api/chat", streams_lines: true, encode, decoder: || Box::<LineDecoder>::default() };
+    Wire { path: "/api/chat", streams_lines: true, encode, decoder: || Box::<LineDecoder>::default() };
 
 fn encode(target: &Target, request: &Request<'_>) -> serde_json::Result<Vec<u8>> {
     let tools = request.tools.iter();

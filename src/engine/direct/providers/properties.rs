@@ -7,9 +7,13 @@ use super::ollama::OLLAMA;
 use super::openai::CHAT_COMPLETIONS;
 use super::response::Response;
 use super::responses::RESPONSES;
-use super::{Entry, Error, Part, Providers, Reply, Request, StopReason, Wire};
+use super::wire::Wire;
+use super::{Providers, Reply, Request};
+use crate::Error;
+use crate::engine::direct::entry::{Entry, Part};
 use crate::engine::direct::history::History;
 use crate::engine::kit::Voice;
+use crate::event::StopReason;
 
 pub(crate) const CHECK_MESSAGES: fn(&[u8]) = |body| check(&MESSAGES, body);
 pub(crate) const CHECK_CHAT_COMPLETIONS: fn(&[u8]) = |body| check(&CHAT_COMPLETIONS, body);

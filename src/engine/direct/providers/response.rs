@@ -7,7 +7,8 @@ use bytes::Bytes;
 use futures::stream::{self, BoxStream, Stream, StreamExt};
 use sse_stream::{Sse, SseByteStream};
 
-use super::{Decoder, Delta, Progress, Reply, Wire, failure};
+use super::wire::{Decoder, Progress, Wire};
+use super::{Delta, Reply, failure};
 use crate::base::lock;
 use crate::event::StopReason;
 use crate::{Error, ErrorKind};

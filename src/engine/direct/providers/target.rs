@@ -2,9 +2,9 @@
 
 use reqwest::Url;
 
-use super::catalog::Provider;
 use super::lessons::{Lesson, Lessons};
 use super::models::{self, Limits};
+use super::provider::Provider;
 use crate::engine::direct::http::is_local;
 use crate::engine::provider_settings::ProviderApi;
 use crate::event::Usage;
@@ -25,20 +25,15 @@ pub(crate) struct Target {
 }
 
 impl Target {
-    pub(super) fn new(provider: Provider, mut base_url: Url, model: &str) -> Self {
+    pub(super) fn new(provider: &Provider, model: &str) -> Result<Self, Error> {
+        let mut base_url = provider.checked_url()?;
         // Azure's portal shows a resource's address without the path of its API.
         if provider.name == "azure" && base_url.path() == "/" {
             base_url.set_path("/openai/v1");
         }
         let effort = provider.settings.reasoning_effort.clone();
-        Self {
-            provider,
-            base_url,
-            model: model.to_owned(),
-            effort,
-            stated: Limits::default(),
-            lessons: Lessons::default(),
-        }
+        let (stated, lessons) = Default::default();
+        Ok(Self { provider: provider.clone(), base_url, model: model.to_owned(), effort, stated, lessons })
     }
 
     pub(super) fn api(&self) -> ProviderApi {
@@ -72,7 +67,13 @@ impl Target {
 
     /// Names the provider in the history. The API is part of it, since the config can change that.
     pub(crate) fn origin(&self) -> String {
-        format!("{}:{}", self.provider.name, super::wire(self.api()).name)
+        let api = match self.api() {
+            ProviderApi::Anthropic => "messages",
+            ProviderApi::OpenAi => "chat",
+            ProviderApi::Responses => "responses",
+            ProviderApi::Ollama => "ollama",
+        };
+        format!("{}:{api}", self.provider.name)
     }
 
     /// Whether to ask the server which models it has.

@@ -8,9 +8,11 @@ use serde_json::{Value, json};
 use super::anthropic::MESSAGES;
 use super::openai::CHAT_COMPLETIONS;
 use super::properties::decode_in_chunks;
+use super::wire::Wire;
 use super::*;
-use crate::ErrorKind;
-use crate::engine::direct::entry::Call;
+use crate::engine::direct::entry::{Call, Entry, Part};
+use crate::event::StopReason;
+use crate::{Error, ErrorKind};
 
 fn decode(wire: &Wire, body: &str) -> Result<(Reply, String, String), Error> {
     let whole = decode_in_chunks(wire, body.as_bytes(), usize::MAX);

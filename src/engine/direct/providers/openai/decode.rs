@@ -5,8 +5,9 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::engine::direct::entry::{Call, Object, Part};
+use crate::engine::direct::providers::Delta;
 use crate::engine::direct::providers::failure::{WireError, parse_payload};
-use crate::engine::direct::providers::{Decoder, Delta, Progress, append_text};
+use crate::engine::direct::providers::wire::{Decoder, Progress, append_text};
 use crate::engine::kit::Voice;
 use crate::event::{StopReason, Usage};
 use crate::{Error, ErrorKind};

@@ -9,19 +9,15 @@ use serde_with::skip_serializing_none;
 
 use self::decode::ChunkDecoder;
 use self::dialect::Dialect;
+use super::Request;
 use super::target::Target;
-use super::{CacheControl, Request, Wire};
+use super::wire::{CacheControl, Wire};
 use crate::engine::direct::entry::{Call, Entry, Object, Part};
 use crate::engine::schema;
 use crate::tool::Image;
 
-pub(super) const CHAT_COMPLETIONS: Wire = Wire {
-    name: "chat",
-    path: "/chat/completions",
-    streams_lines: false,
-    encode,
-    decoder: || Box::<ChunkDecoder>::default(),
-};
+pub(super) const CHAT_COMPLETIONS: Wire =
+    Wire { path: "/chat/completions", streams_lines: false, encode, decoder: || Box::<ChunkDecoder>::default() };
 
 fn encode(target: &Target, request: &Request<'_>) -> serde_json::Result<Vec<u8>> {
     let (dialect, limit) = (Dialect::of(target), target.provider.settings.max_output_tokens);

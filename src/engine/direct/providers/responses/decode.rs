@@ -5,8 +5,9 @@ use serde_json::Value;
 
 use crate::Error;
 use crate::engine::direct::entry::{Call, Object, Part};
+use crate::engine::direct::providers::Delta;
 use crate::engine::direct::providers::failure::{self, WireError, parse_payload};
-use crate::engine::direct::providers::{Decoder, Delta, Progress};
+use crate::engine::direct::providers::wire::{Decoder, Progress};
 use crate::engine::kit::Voice;
 use crate::event::{StopReason, Usage};
 

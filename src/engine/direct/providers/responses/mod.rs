@@ -9,9 +9,10 @@ use serde_json::Value;
 use serde_with::skip_serializing_none;
 
 use self::decode::EventDecoder;
+use super::Request;
 use super::lessons::Lesson;
 use super::target::Target;
-use super::{Request, Wire};
+use super::wire::Wire;
 use crate::base::text::fingerprint;
 use crate::engine::direct::entry::{Entry, Object, Part};
 use crate::engine::schema;
@@ -19,13 +20,8 @@ use crate::tool::Image;
 
 const MAX_CALL_ID_BYTES: usize = 64;
 
-pub(super) const RESPONSES: Wire = Wire {
-    name: "responses",
-    path: "/responses",
-    streams_lines: false,
-    encode,
-    decoder: || Box::<EventDecoder>::default(),
-};
+pub(super) const RESPONSES: Wire =
+    Wire { path: "/responses", streams_lines: false, encode, decoder: || Box::<EventDecoder>::default() };
 
 fn encode(target: &Target, request: &Request<'_>) -> serde_json::Result<Vec<u8>> {
     let tools = request.tools.iter();
