@@ -23,10 +23,9 @@ pub use request::{Api, Message, ModelRequest, Purpose, Role};
 use super::{Cli, Scenario};
 use crate::base::lock;
 use crate::{Error, ErrorKind};
+pub(super) use server::CHAT_ONLY;
 use server::Shared;
 
-/// Under this path the model is a server with chat completions alone.
-pub(super) const CHAT_ONLY: &str = "/chat-only";
 const CODEX_KEY_VARIABLE: &str = "SCRIPTED_MODEL_KEY";
 const CODEX_CONFIG_MARK: &str = "# Written by kinet for the scripted model.";
 

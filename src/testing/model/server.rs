@@ -27,6 +27,8 @@ use super::script::Script;
 use crate::base::error::Logged;
 use crate::base::lock;
 
+/// Under this path the model is a server with chat completions alone.
+pub(crate) const CHAT_ONLY: &str = "/chat-only";
 const MAX_BODY_BYTES: usize = 256 << 20;
 /// Lets the frames before a disconnect reach the client; the server discards what it has not flushed.
 const FLUSH_TIME: Duration = Duration::from_millis(50);
@@ -45,7 +47,7 @@ pub(super) async fn serve(listener: TcpListener, shared: Arc<Shared>) {
         .route("/v1/messages/count_tokens", route(Api::Messages))
         .route("/v1/responses", route(Api::Responses))
         .route("/v1/chat/completions", route(Api::ChatCompletions))
-        .nest(super::CHAT_ONLY, Router::new().route("/v1/chat/completions", route(Api::ChatCompletions)))
+        .nest(CHAT_ONLY, Router::new().route("/v1/chat/completions", route(Api::ChatCompletions)))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .with_state(shared);
     let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true).or_log("set TCP_NODELAY"));
