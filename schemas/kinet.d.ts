@@ -56,6 +56,9 @@ export type AgentEvent =
   | (ToolStarted & {
       type: "tool_started";
     })
+  | (ToolRequested & {
+      type: "tool_requested";
+    })
   | (Text & {
       type: "tool_output";
     })
@@ -188,7 +191,7 @@ export type Op =
        */
       typed?: boolean;
       /**
-       * An id that `turn_started` repeats.
+       * An id that `turn_started` repeats. One that the session has seen before starts nothing.
        */
       request_id?: string | null;
       /**
@@ -224,10 +227,49 @@ export type Op =
     }
   | {
       type: "cancel";
+      /**
+       * That of a turn which is running or queued. By default, the running turn is meant.
+       */
+      request_id?: string | null;
     }
-  | (NewAnswer & {
+  | {
       type: "answer";
-    })
+      /**
+       * That event's `id`.
+       */
+      id: string;
+      /**
+       * Whether the call may go on.
+       */
+      decision: Decision;
+      /**
+       * The choices for each question, by its id. In JSON a single choice may be a bare string.
+       */
+      answers?: {
+        [k: string]: string[];
+      };
+      /**
+       * Words for the model, such as why the call was denied.
+       */
+      message?: string | null;
+    }
+  | {
+      type: "tool_result";
+      /**
+       * That event's `id`.
+       */
+      id: string;
+      /**
+       * Text for the model. Any other value is given to it as JSON.
+       */
+      output: {
+        [k: string]: unknown;
+      };
+      /**
+       * Whether the call failed, so that the output says why.
+       */
+      failed?: boolean;
+    }
   | {
       type: "configure";
       /**
@@ -322,6 +364,10 @@ export type Op =
       mcp_servers?: {
         [k: string]: McpServer;
       } | null;
+      /**
+       * The caller's own tools.
+       */
+      tools?: CallerTool[] | null;
       /**
        * Adds the engine's own frames to the stream.
        */
@@ -537,6 +583,7 @@ export interface Schemas {
   Steered?: Steered;
   ToolKind?: ToolKind;
   ToolStarted?: ToolStarted;
+  ToolRequested?: ToolRequested;
   ToolStatus?: ToolStatus;
   Change?: Change;
   ChangeKind?: ChangeKind;
@@ -578,13 +625,14 @@ export interface Schemas {
   Approve?: Approve;
   Texts?: Texts;
   McpServer?: McpServer;
+  CallerTool?: CallerTool;
   Fork?: Fork;
   OpResult?: OpResult;
   Op?: Op;
   Attachment?: Attachment;
-  NewAnswer?: NewAnswer;
   TurnAccepted?: TurnAccepted;
   NewTurn?: NewTurn;
+  NewAnswer?: NewAnswer;
   NewSteer?: NewSteer;
   Cancellation?: Cancellation;
   MemoryListing?: MemoryListing;
@@ -778,6 +826,25 @@ export interface ToolStarted {
   command?: string | null;
 }
 /**
+ * A call of one of the caller's own tools, which waits for a `tool_result` op.
+ */
+export interface ToolRequested {
+  /**
+   * The id to answer to, which is that of the call. It has started, and has any approval that it needs.
+   */
+  id: string;
+  /**
+   * The tool.
+   */
+  name: string;
+  /**
+   * Its arguments, whole.
+   */
+  input: {
+    [k: string]: unknown;
+  };
+}
+/**
  * A tool call ended.
  */
 export interface ToolCompleted {
@@ -871,6 +938,10 @@ export interface ApprovalRequested {
    * The agent's questions to the user.
    */
   questions?: Question[];
+  /**
+   * Whether the policy decides it, so that its `approval_resolved` follows at once and nobody need be asked.
+   */
+  settled?: boolean;
 }
 /**
  * A question from the agent.
@@ -1587,6 +1658,10 @@ export interface NewSession {
     [k: string]: McpServer;
   } | null;
   /**
+   * The caller's own tools.
+   */
+  tools?: CallerTool[] | null;
+  /**
    * Adds the engine's own frames to the stream.
    */
   raw?: boolean | null;
@@ -1653,7 +1728,34 @@ export interface McpServer {
   };
 }
 /**
- * What an op did. Whatever becomes of a turn is in the events.
+ * A tool that the caller runs. Each call is a `tool_requested` event, which waits for a `tool_result` op.
+ */
+export interface CallerTool {
+  /**
+   * Up to 48 letters, digits, `_` and `-`.
+   */
+  name: string;
+  /**
+   * What it does and when to use it.
+   */
+  description: string;
+  /**
+   * A JSON Schema for its arguments, which are an object.
+   */
+  input_schema: {
+    [k: string]: unknown;
+  };
+  /**
+   * Whether it changes nothing. Such a tool may run in parallel, and under read-only access.
+   */
+  read_only?: boolean;
+  /**
+   * Whether each call needs approval, except under full access.
+   */
+  needs_approval?: boolean;
+}
+/**
+ * What an op did, as a program in another process is told. Whatever becomes of a turn is in the events.
  */
 export interface OpResult {
   /**
@@ -1661,32 +1763,9 @@ export interface OpResult {
    */
   request_id?: string | null;
   /**
-   * For a cancel, whether this server was running a turn of the session.
+   * For a cancel, whether there was such a turn to cancel.
    */
   cancelled?: boolean | null;
-}
-/**
- * The answer to an `approval_requested` event.
- */
-export interface NewAnswer {
-  /**
-   * That event's `id`.
-   */
-  id: string;
-  /**
-   * Whether the call may go on.
-   */
-  decision: Decision;
-  /**
-   * The choices for each question, by its id. In JSON a single choice may be a bare string.
-   */
-  answers?: {
-    [k: string]: string[];
-  };
-  /**
-   * Words for the model, such as why the call was denied.
-   */
-  message?: string | null;
 }
 /**
  * The turn is running or queued. Whatever becomes of it is in the events.
@@ -1710,7 +1789,7 @@ export interface NewTurn {
    */
   typed?: boolean;
   /**
-   * An id that `turn_started` repeats.
+   * An id that `turn_started` repeats. One that the session has seen before starts nothing.
    */
   request_id?: string | null;
   /**
@@ -1736,6 +1815,29 @@ export interface NewTurn {
   schema?: {
     [k: string]: unknown;
   };
+}
+/**
+ * The answer to an `approval_requested` event.
+ */
+export interface NewAnswer {
+  /**
+   * That event's `id`.
+   */
+  id: string;
+  /**
+   * Whether the call may go on.
+   */
+  decision: Decision;
+  /**
+   * The choices for each question, by its id. In JSON a single choice may be a bare string.
+   */
+  answers?: {
+    [k: string]: string[];
+  };
+  /**
+   * Words for the model, such as why the call was denied.
+   */
+  message?: string | null;
 }
 /**
  * A message for the running turn.
@@ -1965,7 +2067,7 @@ export interface Proposal {
   problem?: string | null;
 }
 /**
- * AG-UI's `RunAgentInput`. The session holds the history, so only the user's messages at the end are read.
+ * AG-UI's `RunAgentInput`. The session holds the history, so only the messages at the end are read.
  */
 export interface AgUiRunInput {
   threadId: string;

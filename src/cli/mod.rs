@@ -8,6 +8,7 @@ mod follow;
 mod input;
 mod knowledge;
 mod memory;
+mod model;
 mod options;
 mod output;
 mod project;
@@ -73,6 +74,8 @@ enum Command {
     Doctor(doctor::Doctor),
     /// Run one turn on each engine against a scripted model, with no account, key or network
     Demo,
+    /// Serve a scripted model, to test prompts and injection from any language with no account
+    Model(model::Arguments),
     /// Print the completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// Stand in for `claude` or `codex`, playing a scenario
@@ -101,6 +104,7 @@ pub fn main() -> ExitCode {
         Command::Trust(arguments) => project::trust(&arguments),
         Command::Doctor(arguments) => block_on(doctor::doctor(arguments)),
         Command::Demo => block_on(demo::main()),
+        Command::Model(arguments) => block_on(model::main(arguments)),
         Command::Completions { shell } => completions(shell),
         Command::Fixture { arguments } => return kinet::testing::run_fixture(arguments),
     };

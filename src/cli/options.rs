@@ -34,7 +34,7 @@ pub struct SessionOptions {
     /// Add a folder to the workspace
     #[arg(long, value_name = "DIR")]
     add_dir: Vec<PathBuf>,
-    /// Take the session's settings from this JSON file. A flag beats the field of the same name
+    /// Take the session's settings from this JSON file. A flag beats the field of the same name. With `chat --json`, `-` is the first line of input
     #[arg(long, value_name = "FILE")]
     spec: Option<PathBuf>,
     /// Attach an image to the first prompt
@@ -182,10 +182,25 @@ fn add<T>(field: &mut Option<Vec<T>>, given: impl IntoIterator<Item = T>) {
 }
 
 impl SessionOptions {
-    /// The session that the options describe. `can_answer` says whether anyone could answer an approval.
+    /// The session that the options describe, for a person. `can_answer` says whether one could answer an approval.
     pub fn spec(&self, can_answer: bool) -> Result<SessionSpec> {
-        let mut spec: SessionSpec =
-            self.spec.as_ref().map(|path| input::json_file(path, "--spec")).transpose()?.unwrap_or_default();
+        let spec = self.spec_file()?;
+        if spec.tools.iter().flatten().next().is_some() {
+            return Err(UsageError("only a program can run the spec's `tools`. Use `kinet chat --json`.".into()).into());
+        }
+        self.over(spec, can_answer)
+    }
+
+    pub fn reads_spec_from_stdin(&self) -> bool {
+        self.spec.as_deref() == Some("-".as_ref())
+    }
+
+    pub fn spec_file(&self) -> Result<SessionSpec, UsageError> {
+        self.spec.as_ref().map_or_else(|| Ok(SessionSpec::default()), |path| input::json_file(path, "--spec"))
+    }
+
+    /// `spec`, with the flags in place of its fields.
+    pub fn over(&self, mut spec: SessionSpec, can_answer: bool) -> Result<SessionSpec> {
         self.guidance.add_to(&mut spec)?;
         set(&mut spec.engine, self.engine.clone());
         set(&mut spec.model, self.model.clone());

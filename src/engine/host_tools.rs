@@ -40,7 +40,7 @@ impl From<String> for CallFailure {
 impl HostTool {
     /// Each of the tools in `setup`.
     pub fn all(setup: &Setup) -> Vec<Self> {
-        let context = ToolContext { cwd: setup.cwd.clone(), access: setup.access };
+        let context = ToolContext { cwd: setup.cwd.clone(), access: setup.access, ..ToolContext::default() };
         let bind = |tool: &Arc<dyn Tool>| Self { spec: tool.spec(), tool: tool.clone(), context: context.clone() };
         setup.tools.iter().map(bind).collect()
     }
@@ -82,7 +82,8 @@ impl HostTool {
                 return Err(CallFailure::denied(&answer.message.unwrap_or_default()));
             }
         }
-        match AssertUnwindSafe(self.tool.call(started.input.clone(), &self.context)).catch_unwind().await {
+        let context = ToolContext { call_id: started.id.clone(), ..self.context.clone() };
+        match AssertUnwindSafe(self.tool.call(started.input.clone(), &context)).catch_unwind().await {
             Ok(result) => Ok(result.map_err(|error| error.message)?),
             Err(_) => Err(format!("The tool {} panicked, which is a bug in it.", self.spec.name).into()),
         }

@@ -34,6 +34,9 @@ pub struct ApprovalRequested {
     /// The agent's questions to the user.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub questions: Vec<Question>,
+    /// Whether the policy decides it, so that its `approval_resolved` follows at once and nobody need be asked.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub settled: bool,
 }
 
 impl ApprovalRequested {

@@ -67,6 +67,7 @@ impl<'a> Checker<'a> {
                 self.tool_ids.insert(&tool.id);
                 self.start(&tool.id, Open::Tool)
             }
+            AgentEvent::ToolRequested(request) => self.expect_running(&request.id),
             AgentEvent::ToolOutput(output) => self.expect_running(&output.id),
             AgentEvent::ToolCompleted(tool) => self.close(&tool.id, &Open::Tool),
             AgentEvent::ApprovalRequested(request) => {

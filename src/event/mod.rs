@@ -25,7 +25,7 @@ use serde_with::skip_serializing_none;
 pub use approval::{Answer, ApprovalRequested, ApprovalResolved, DecidedBy, Decision, Question};
 pub use grammar::{GrammarError, check_grammar};
 pub use quota::Quota;
-pub use tool::{Change, ChangeKind, ToolCompleted, ToolKind, ToolStarted, ToolStatus};
+pub use tool::{Change, ChangeKind, ToolCompleted, ToolKind, ToolRequested, ToolStarted, ToolStatus};
 pub use turn::{Access, ContextInjected, EngineReady, Outcome, StopReason, TurnEnded, TurnStarted, Usage};
 
 /// The version of the event format, as `turn_started` states it.
@@ -66,6 +66,8 @@ pub enum AgentEvent {
     Steered(Steered),
     /// A tool call began.
     ToolStarted(ToolStarted),
+    /// A call of one of the caller's own tools waits for its result.
+    ToolRequested(ToolRequested),
     /// Live output of a tool call.
     #[from(skip)]
     ToolOutput(Text),

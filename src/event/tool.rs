@@ -202,3 +202,16 @@ fn lossy_paths<S: serde::Serializer>(paths: &[PathBuf], out: S) -> Result<S::Ok,
 fn lossy_origin<S: serde::Serializer>(path: &Option<PathBuf>, out: S) -> Result<S::Ok, S::Error> {
     path.as_ref().map(|path| path.to_string_lossy()).serialize(out)
 }
+
+/// A call of one of the caller's own tools, which waits for a `tool_result` op.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "serve", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct ToolRequested {
+    /// The id to answer to, which is that of the call. It has started, and has any approval that it needs.
+    pub id: String,
+    /// The tool.
+    pub name: String,
+    /// Its arguments, whole.
+    pub input: serde_json::Value,
+}

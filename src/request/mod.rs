@@ -9,6 +9,7 @@
 //! # Ok::<(), serde_json::Error>(())
 //! ```
 
+mod caller_tool;
 pub(crate) mod command_pattern;
 mod mcp_server;
 mod op;
@@ -16,8 +17,9 @@ mod prompt;
 mod spec;
 mod spelling;
 
+pub use caller_tool::CallerTool;
 pub use mcp_server::McpServer;
-pub use op::{Op, Reply, Steer};
+pub use op::{Cancel, Op, OpResult, Reply, Steer, ToolReply};
 pub use prompt::Prompt;
 pub(crate) use prompt::check_size;
 pub use spec::{Approve, Fork, SessionSpec};

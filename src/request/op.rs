@@ -1,4 +1,6 @@
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use serde_with::skip_serializing_none;
 
 use super::prompt::Prompt;
 use super::spec::SessionSpec;
@@ -14,11 +16,13 @@ pub enum Op {
     Prompt(Prompt),
     /// Send a message into the running turn.
     Steer(Steer),
-    /// Cancel the running turn.
-    Cancel,
+    /// Cancel a turn.
+    Cancel(Cancel),
     /// Answer an approval.
     Answer(Reply),
-    /// Change the engine, the model, the effort, the three blocks, the limits or the schema, from the next prompt on.
+    /// Give the result of one of the caller's own tools.
+    ToolResult(ToolReply),
+    /// Change the fields that may change between turns, from the next prompt on.
     Configure(Box<SessionSpec>),
 }
 
@@ -34,10 +38,54 @@ pub struct Steer {
 /// The answer to an `approval_requested` event.
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
 #[cfg_attr(feature = "serve", derive(schemars::JsonSchema), schemars(rename = "NewAnswer"))]
+#[serde(deny_unknown_fields)]
 pub struct Reply {
     /// That event's `id`.
     pub id: String,
     /// What was decided.
     #[serde(flatten)]
     pub answer: Answer,
+}
+
+/// Which turn to cancel.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(feature = "serve", derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct Cancel {
+    /// That of a turn which is running or queued. By default, the running turn is meant.
+    pub request_id: Option<String>,
+}
+
+/// The answer to a `tool_requested` event.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[cfg_attr(feature = "serve", derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct ToolReply {
+    /// That event's `id`.
+    pub id: String,
+    /// Text for the model. Any other value is given to it as JSON.
+    pub output: Value,
+    /// Whether the call failed, so that the output says why.
+    #[serde(default)]
+    pub failed: bool,
+}
+
+/// What an op did, as a program in another process is told. Whatever becomes of a turn is in the events.
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[cfg_attr(feature = "serve", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct OpResult {
+    /// For a prompt, the `request_id` of its `turn_started`. One is made if the prompt has none.
+    pub request_id: Option<String>,
+    /// For a cancel, whether there was such a turn to cancel.
+    pub cancelled: Option<bool>,
+}
+
+impl Op {
+    /// Gives a prompt a `request_id` if it has none, so that its turn can be told among the events. Gives that id.
+    pub fn identify(&mut self) -> Option<String> {
+        let Self::Prompt(prompt) = self else { return None };
+        Some(prompt.request_id.get_or_insert_with(|| uuid::Uuid::new_v4().to_string()).clone())
+    }
 }

@@ -22,7 +22,7 @@ pub struct Prompt {
     pub text: String,
     /// Whether a person typed it, so that a leading `/name` invokes that skill, if there is one.
     pub typed: bool,
-    /// An id that `turn_started` repeats.
+    /// An id that `turn_started` repeats. One that the session has seen before starts nothing.
     pub request_id: Option<String>,
     /// Switches the session's engine, from this turn on.
     pub engine: Option<String>,
@@ -71,7 +71,7 @@ impl Prompt {
         Self { text: text.into(), ..Self::default() }
     }
 
-    /// Sets an id of the caller's own, which `turn_started` repeats.
+    /// Sets an id of the caller's own, which `turn_started` repeats. It makes the prompt safe to send again.
     pub fn request_id(mut self, id: impl Into<String>) -> Self {
         self.request_id = Some(id.into());
         self

@@ -4,10 +4,12 @@ use std::path::PathBuf;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
+use super::caller_tool::CallerTool;
 use super::command_pattern::is_simple_command;
 use super::mcp_server::McpServer;
 use crate::Error;
 use crate::event::Access;
+use crate::tool::ToolSpec;
 
 /// The fields that each turn reads anew.
 const PER_TURN: [&str; 11] = [
@@ -80,6 +82,8 @@ pub struct SessionSpec {
     pub schema: Option<Value>,
     /// MCP servers to connect to, by name.
     pub mcp_servers: Option<BTreeMap<String, McpServer>>,
+    /// The caller's own tools.
+    pub tools: Option<Vec<CallerTool>>,
     /// Adds the engine's own frames to the stream.
     pub raw: Option<bool>,
     /// Spends one more model call after each turn, to propose facts worth keeping.
@@ -161,14 +165,16 @@ impl SessionSpec {
         Self::from_json(weaker.to_json().into_iter().chain(self.to_json()))
     }
 
-    /// The fields that are set and that a later opening may take over. None of them lets the agent do more.
-    pub(crate) fn lasting_fields(&self) -> impl Iterator<Item = String> {
-        self.fields().into_iter().filter(|name| name == "discovery" || PER_TURN.contains(&name.as_str()))
+    /// The fields that any later opening may take over. None of them lets the agent do more, or needs this caller.
+    pub(crate) fn harmless_part(&self) -> Result<Self, Error> {
+        let is_harmless = |(name, _): &(String, Value)| name == "discovery" || PER_TURN.contains(&name.as_str());
+        Self::from_json(self.to_json().into_iter().filter(is_harmless))
     }
 
     /// A field that is set, and that cannot change while a session is open.
     pub(crate) fn unchangeable_field(&self) -> Option<String> {
-        self.fields().into_iter().find(|name| name != "engine" && name != "model" && !PER_TURN.contains(&name.as_str()))
+        let may_change = |name: &str| ["engine", "model", "tools", "title"].contains(&name) || PER_TURN.contains(&name);
+        self.fields().into_iter().find(|name| !may_change(name))
     }
 
     /// The fields that are set.
@@ -218,6 +224,7 @@ impl SessionSpec {
             let fix = "Give one for each command, such as 'cargo fetch*', with no operator, redirection or `$`.";
             return Err(Error::invalid(format!("`.allow_command()` {pattern:?} could never match. {fix}")));
         }
+        ToolSpec::check_all(self.tools.iter().flatten().map(ToolSpec::from))?;
         self.mcp_servers.iter().flatten().try_for_each(|(name, server)| server.check(name))
     }
 }

@@ -144,6 +144,17 @@ impl Runner {
         self.wiring.store.info(&self.wiring.store.resolve(id)?)
     }
 
+    /// The latest session of `cwd`, or else of its repository, that has taken a prompt.
+    pub fn latest_session(&self, cwd: impl AsRef<Path>) -> Result<SessionInfo, Error> {
+        self.wiring.store.info(&self.wiring.store.latest(&self.wiring.project(Some(cwd.as_ref()))?)?.id)
+    }
+
+    /// The fields that a stored session was given to [last](SessionBuilder::lasting), without secrets. An opening takes
+    /// over the guidance and the limits by itself. Grants and tools are for the host to give again, if it sees fit.
+    pub fn lasting_spec(&self, id: &str) -> Result<SessionSpec, Error> {
+        self.wiring.store.record(&self.wiring.store.resolve(id)?)?.lasting_spec()
+    }
+
     /// A stored session's events, from `from_seq` to the end of its log. It takes no lock and starts no engine.
     pub fn events(&self, id: &str, from_seq: u64) -> Result<StoredEvents, Error> {
         self.wiring.store.events(&self.wiring.store.resolve(id)?, from_seq)

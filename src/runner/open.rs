@@ -55,7 +55,7 @@ impl Opening {
         }
         let project = project(&wiring, &spec, earlier.as_ref())?;
         if let Some(earlier) = &earlier {
-            spec = spec.over(&earlier.lasting_spec()?)?;
+            spec = spec.over(&earlier.lasting_spec()?.harmless_part()?)?;
         }
         Ok(Self { wiring, spec, hosting, project, earlier, is_fork })
     }

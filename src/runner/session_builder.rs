@@ -11,7 +11,7 @@ use super::wiring::Wiring;
 use crate::Error;
 use crate::event::Access;
 use crate::guidance::{ContextReport, Guide, Recipient, own_tools};
-use crate::request::{Approve, Fork, McpServer, SessionSpec, Spelling};
+use crate::request::{Approve, CallerTool, Fork, McpServer, SessionSpec, Spelling};
 use crate::session::{Hosting, Session};
 use crate::tool::Tool;
 
@@ -209,6 +209,13 @@ impl SessionBuilder {
     /// Connects the engine to an MCP server.
     pub fn mcp_server(mut self, name: impl Into<String>, server: McpServer) -> Self {
         self.spec.mcp_servers.get_or_insert_default().insert(name.into(), server);
+        self
+    }
+
+    /// Offers a tool to this session alone. Each call is a `tool_requested` event, which you answer with
+    /// [`SessionHandle::tool_result`](crate::SessionHandle::tool_result).
+    pub fn caller_tool(mut self, tool: impl Into<CallerTool>) -> Self {
+        self.spec.tools.get_or_insert_default().push(tool.into());
         self
     }
 

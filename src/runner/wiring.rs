@@ -1,6 +1,6 @@
 //! Reading the settings, and putting together what all of a runner's sessions share.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -18,7 +18,7 @@ use crate::guidance::{Guide, UserSide};
 use crate::memory::{self, Places, project_name};
 use crate::request::{McpServer, SessionSpec};
 use crate::store::SessionStore;
-use crate::tool::Tool;
+use crate::tool::{Tool, ToolSpec};
 use crate::workspace::{Project, Protected};
 use crate::{Environment, Error};
 
@@ -88,7 +88,7 @@ pub(super) struct Given {
 
 impl Given {
     pub(super) fn wire(self) -> Result<Wiring, Error> {
-        self.check_tools()?;
+        ToolSpec::check_all(self.tools.iter().map(|tool| tool.spec()))?;
         let environment = self.environment();
         let home = self.kinet_home(&environment)?;
         let described = Manifests::load(&home)?;
@@ -145,17 +145,6 @@ impl Given {
             redactor: Arc::new(redactor),
             protected,
         })
-    }
-
-    fn check_tools(&self) -> Result<(), Error> {
-        let mut names = BTreeSet::new();
-        for spec in self.tools.iter().map(|tool| tool.spec()) {
-            spec.check()?;
-            if let Some(name) = names.replace(spec.name) {
-                return Err(Error::invalid(format!("two tools are called {name}. Rename one.")));
-            }
-        }
-        Ok(())
     }
 
     fn environment(&self) -> Environment {

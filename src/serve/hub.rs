@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{lock, off_runtime};
 use crate::request::Spelling;
-use crate::{Applied, Error, ErrorKind, Op, Runner, Session, SessionBuilder, SessionInfo, StoredEvents};
+use crate::{Applied, Error, ErrorKind, Op, Runner, Session, SessionBuilder, SessionHandle, SessionInfo, StoredEvents};
 
 const MAX_QUEUED_TURNS: usize = 64;
 const BATCH_BYTES: usize = 64 << 10;
@@ -64,8 +64,8 @@ impl Hub {
             return Ok(self.submit(open, op)?);
         }
         match op {
-            Op::Cancel => return Ok(Outcome::Other(Applied::Cancelled(false))),
-            Op::Steer(_) | Op::Answer(_) => {
+            Op::Cancel(_) => return Ok(Outcome::Other(Applied::Cancelled(false))),
+            Op::Steer(_) | Op::Answer(_) | Op::ToolResult(_) => {
                 return Err(Error::new(ErrorKind::Conflict, "this server is running no turn of that session").into());
             }
             _ => {}
@@ -130,8 +130,9 @@ impl Hub {
         Ok(())
     }
 
-    pub(super) fn waiting_approvals(&self, id: &str) -> Vec<String> {
-        lock(&self.open).get(id).map(|open| open.session.handle().waiting_approvals()).unwrap_or_default()
+    /// The handle of a session. That of one which is not open here reaches nothing.
+    pub(super) fn handle(&self, id: &str) -> SessionHandle {
+        lock(&self.open).get(id).map(|open| open.session.handle()).unwrap_or_default()
     }
 
     fn is_open(&self, id: &str) -> bool {
@@ -148,6 +149,10 @@ impl Hub {
             open.used.elapsed() >= idle && !open.session.handle().is_busy()
         })
         .await;
+    }
+
+    pub(super) async fn close_if_idle(&self, id: &str) {
+        self.close(|open_id, open| open_id == id && !open.session.handle().is_busy()).await;
     }
 
     pub(super) async fn remove(&self, id: String) -> Result<(), Error> {
@@ -243,8 +248,12 @@ impl Follower {
 
     /// The events that come next, if a full disk has kept them from the log.
     fn unlogged(&self) -> Vec<(u64, String)> {
-        let events = lock(&self.hub.open).get(&self.id).map(|open| open.session.handle().unlogged_events());
-        let next = events.into_iter().flatten().skip_while(|event| event.seq != self.after.checked_add(1));
+        let next = self
+            .hub
+            .handle(&self.id)
+            .unlogged_events()
+            .into_iter()
+            .skip_while(|event| event.seq != self.after.checked_add(1));
         next.filter_map(|event| Some((event.seq?, serde_json::to_string(&event).ok()?))).collect()
     }
 

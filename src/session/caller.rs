@@ -1,9 +1,10 @@
 //! The caller's side of a session.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
+use futures::future::{self, BoxFuture, FutureExt, TryFutureExt};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -22,7 +23,7 @@ use crate::base::{lock, off_runtime, text};
 use crate::engine::Capabilities;
 use crate::event::{Access, Notice};
 use crate::guidance::ContextReport;
-use crate::request::{Op, Prompt, SessionSpec, check_size};
+use crate::request::{Cancel, Op, OpResult, Prompt, SessionSpec, check_size};
 use crate::store::{EngineRecord, OpenSession};
 
 /// A conversation, on one engine after another. Dropping it cancels its turns and ends its processes.
@@ -30,6 +31,7 @@ use crate::store::{EngineRecord, OpenSession};
 #[debug("Session {{ id: {id:?}, cwd: {:?}, .. }}", self.cwd())]
 pub struct Session {
     id: String,
+    opened_at: u64,
     services: Arc<Services>,
     handle: SessionHandle,
     next: Mutex<NextTurn>,
@@ -44,6 +46,8 @@ struct NextTurn {
     /// The model that was chosen for each engine.
     models: BTreeMap<String, String>,
     spec: SessionSpec,
+    /// Each `request_id` that has had its turn, as the log spells it.
+    requests: HashSet<String>,
 }
 
 /// What an [`Op`] gave.
@@ -53,6 +57,8 @@ struct NextTurn {
 pub enum Applied {
     /// The turn that a prompt started or queued.
     Turn(Turn),
+    /// The prompt's `request_id` has had its turn, so nothing was started. This gives that turn's events once more.
+    Repeated(Turn),
     /// A steering message is on its way.
     Steering(Steering),
     /// Whether there was a turn to cancel.
@@ -61,20 +67,40 @@ pub enum Applied {
     Done,
 }
 
+impl Applied {
+    /// The events that the op gives, and its result, which may take a while.
+    pub fn split(self) -> (Option<Turn>, BoxFuture<'static, Result<OpResult, Error>>) {
+        let at_once = |cancelled| future::ok(OpResult { cancelled, ..OpResult::default() }).boxed();
+        match self {
+            Self::Turn(turn) | Self::Repeated(turn) => (Some(turn), at_once(None)),
+            Self::Steering(taken) => (None, taken.map_ok(|()| OpResult::default()).boxed()),
+            Self::Cancelled(cancelled) => (None, at_once(Some(cancelled))),
+            Self::Done => (None, at_once(None)),
+        }
+    }
+}
+
 impl Session {
     pub(crate) async fn start(services: Services, spec: SessionSpec, stored: OpenSession) -> Result<Self, Error> {
         let services = Arc::new(services);
         let given = services.clone();
-        let state = off_runtime(move || SessionState::take_up(given, spec, stored)).await?;
+        let take_up = move || Ok((stored.log.reader().requests()?, SessionState::take_up(given, spec, stored)?));
+        let (requests, state) = off_runtime::<Result<_, Error>>(take_up).await?;
         let task = Task::start(state).await.map_err(|error| services.for_caller(error))?;
-        let SessionState { record, spec, .. } = &task.state;
+        let SessionState { record, spec, handle, recorder, .. } = &task.state;
         let chosen = |(name, engine): (&String, &EngineRecord)| Some((name.clone(), engine.model.clone()?));
         let models = record.engines.iter().filter_map(chosen).collect();
         let ((jobs, queue), closing) = (mpsc::unbounded_channel(), CancellationToken::new());
         Ok(Self {
             id: record.id.clone(),
-            next: Mutex::new(NextTurn { engine: record.engine.clone(), models, spec: spec.clone() }),
-            handle: task.handle.clone(),
+            opened_at: recorder.last_seq,
+            next: Mutex::new(NextTurn {
+                engine: record.engine.clone(),
+                models,
+                spec: spec.clone(),
+                requests: requests.into_keys().collect(),
+            }),
+            handle: handle.clone(),
             task: tokio::spawn(task.run(queue, closing.clone())),
             services,
             jobs,
@@ -85,6 +111,11 @@ impl Session {
     /// The id that resumes it.
     pub fn id(&self) -> &str {
         &self.id
+    }
+
+    /// The `seq` of the last event from before this opening, or 0.
+    pub fn opened_at(&self) -> u64 {
+        self.opened_at
     }
 
     /// The working directory.
@@ -144,16 +175,18 @@ impl Session {
     /// Does what `op` says. The methods below, and those of the [handle](Self::handle), each do one kind.
     pub fn apply(&self, op: Op) -> Result<Applied, Error> {
         Ok(match op {
-            Op::Prompt(prompt) => Applied::Turn(self.turn(prompt)),
+            Op::Prompt(prompt) => self.submit(prompt).map_or_else(Applied::Repeated, Applied::Turn),
             Op::Steer(steer) => Applied::Steering(self.handle.steer(steer.text)),
-            Op::Cancel => Applied::Cancelled(self.handle.cancel()),
+            Op::Cancel(Cancel { request_id: None }) => Applied::Cancelled(self.handle.cancel()),
+            Op::Cancel(Cancel { request_id: Some(id) }) => Applied::Cancelled(self.handle.cancel_request(&id)),
+            Op::ToolResult(reply) => self.handle.tool_result(reply).map(|()| Applied::Done)?,
             Op::Answer(reply) => self.handle.answer(&reply.id, reply.answer).map(|()| Applied::Done)?,
             Op::Configure(change) => self.configure(*change).map(|()| Applied::Done)?,
         })
     }
 
-    /// Changes the engine, the model, the effort, the three blocks, the limits or the schema, for the turns that are
-    /// started from now on. The change is stored, and also holds when the session is resumed.
+    /// Changes the engine, the model, the effort, the three blocks, the limits, the schema, the caller's tools or the
+    /// title, for the turns that are started from now on. All but the tools also hold when the session is resumed.
     pub fn configure(&self, change: SessionSpec) -> Result<(), Error> {
         let mut next = lock(&self.next);
         let whole = self.changed_spec(&next, &change).map_err(|error| self.services.for_caller(error))?;
@@ -174,9 +207,14 @@ impl Session {
     }
 
     /// Starts a turn, or queues it behind those that have not ended. A prompt that cannot be honoured gives a turn
-    /// that fails at once.
+    /// that fails at once. One whose `request_id` has had its turn starts nothing, and gives that turn's events again.
     pub fn turn(&self, prompt: impl Into<Prompt>) -> Turn {
-        let mut prompt = prompt.into();
+        self.submit(prompt.into()).unwrap_or_else(|earlier| earlier)
+    }
+
+    /// The error is the earlier turn of a prompt that is repeated.
+    #[expect(clippy::result_large_err, reason = "both sides are a turn")]
+    fn submit(&self, mut prompt: Prompt) -> Result<Turn, Turn> {
         // Only the start of one that is too large is logged.
         let fits = check_size(&prompt.text).inspect_err(|_| {
             self.services.hosting.redactor.text(&mut prompt.text);
@@ -186,6 +224,14 @@ impl Session {
             fits.and_then(|()| prompt.check()).and_then(|()| prompt.schema.iter().try_for_each(schema::check));
         // Held until the job is sent, so that turns run in the order in which the handle lists them.
         let mut next = lock(&self.next);
+        if let Some(mut id) = prompt.request_id.clone() {
+            self.services.hosting.redactor.text(&mut id);
+            if let Some(id) = next.requests.replace(id) {
+                let (outlet, earlier) = Outlet::new(CancellationToken::new());
+                let _ = self.jobs.send(Job::Replay(id, outlet));
+                return Err(earlier);
+            }
+        }
         let engine = prompt.engine.as_ref().unwrap_or(&next.engine);
         let refusal = is_sound.and_then(|()| self.services.check_support(engine, &next.spec, &prompt)).err();
         if refusal.is_none() {
@@ -193,9 +239,10 @@ impl Session {
         }
         (prompt.engine, prompt.model) = (Some(next.engine.clone()), next.models.get(&next.engine).cloned());
         let cancel = self.closing.token().child_token();
-        let ((outlet, turn), controls) = (Outlet::new(cancel.clone()), self.handle.enqueue(cancel.clone()));
+        let (outlet, turn) = Outlet::new(cancel.clone());
+        let controls = self.handle.enqueue(prompt.request_id.clone(), cancel.clone());
         let _ = self.jobs.send(Job::Turn(Box::new(TurnJob { prompt, refusal, cancel, controls, outlet })));
-        turn
+        Ok(turn)
     }
 
     /// Adds a notice of the caller's own to the session's log. During a turn it comes in that turn's stream, and the

@@ -12,7 +12,7 @@ use crate::base::redact::Redactor;
 use crate::base::text;
 use crate::engine::kit::{OpenText, OpenTexts, Voice};
 use crate::event::{
-    AgentEvent, ApprovalRequested, Change, Text, ToolCompleted, ToolKind, ToolStarted, ToolStatus, Usage,
+    AgentEvent, ApprovalRequested, Change, Text, ToolCompleted, ToolKind, ToolRequested, ToolStarted, ToolStatus, Usage,
 };
 
 const OUTPUT_CHARS: usize = 32_000;
@@ -88,6 +88,7 @@ impl Grammar {
             | AgentEvent::Raw(_) => out.record(agent, event),
             AgentEvent::TurnStarted(_)
             | AgentEvent::ContextInjected(_)
+            | AgentEvent::ToolRequested(_)
             | AgentEvent::ApprovalRequested(_)
             | AgentEvent::ApprovalResolved(_)
             | AgentEvent::TurnEnded(_)
@@ -109,6 +110,14 @@ impl Grammar {
         request.id = new_id(&mut self.issued_ids, out, "ask");
         request.changes.iter_mut().for_each(|change| cap_change(change, &out.redactor));
         agent
+    }
+
+    /// Asks the caller to run a call, which is started if the engine had not. Gives our id for it.
+    pub(super) fn request_tool(&mut self, out: &mut Recorder, request: ToolRequested) -> String {
+        let id = self.start_tool(out, None, ToolStarted::new(&request.id, &request.name, ToolKind::Other));
+        let agent = self.tools.iter().find(|tool| tool.id == id).and_then(|tool| tool.stream.agent.clone());
+        out.record(agent, ToolRequested { id: id.clone(), ..request });
+        id
     }
 
     /// Notes that the call with our `id` was refused, however the engine then reports it.

@@ -1,4 +1,4 @@
-use std::collections::{HashSet, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
@@ -6,10 +6,12 @@ use std::task::{Context, Poll};
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use crate::Error;
 use crate::base::lock;
 use crate::engine::io::Steer;
-use crate::event::{Answer, Decision, Event, Notice};
+use crate::event::{Answer, Decision, Event, Notice, ToolRequested};
+use crate::request::{ToolReply, check_size};
+use crate::tool::ToolResult;
+use crate::{Error, ErrorKind};
 
 /// Reaches a session's running turn from any task. It does not keep the session open.
 #[derive(Debug, Clone, Default)]
@@ -24,12 +26,17 @@ struct State {
     turns: VecDeque<TurnControls>,
     /// The approvals that wait for the caller.
     awaited: HashSet<String>,
+    /// The calls of the caller's own tools that wait for it, each with the `seq` of its request.
+    calls: HashMap<String, (u64, ToolOutcome)>,
     stopped_answering: bool,
     unlogged: Vec<Event>,
 }
 
+type ToolOutcome = oneshot::Sender<Result<ToolResult, Error>>;
+
 #[derive(Debug)]
 struct TurnControls {
+    request_id: Option<String>,
     cancel: CancellationToken,
     sender: mpsc::UnboundedSender<Control>,
 }
@@ -38,6 +45,7 @@ struct TurnControls {
 pub(super) enum Control {
     Answer { id: String, answer: Answer },
     Steer(Steer),
+    RequestTool(ToolRequested, ToolOutcome),
     Notice(Notice),
     StopAnswering,
 }
@@ -76,13 +84,25 @@ impl SessionHandle {
         }
     }
 
+    /// Answers a `tool_requested` event. A late or repeated result is an error that changes nothing.
+    pub fn tool_result(&self, ToolReply { id, output, failed }: ToolReply) -> Result<(), Error> {
+        let text = output.as_str().map_or_else(|| output.to_string(), str::to_owned);
+        // The call must end even so, or the turn would wait for ever.
+        let result = check_size(&text).and_then(|()| match failed {
+            true => Err(Error::new(ErrorKind::Other, text)),
+            false => Ok(text.into()),
+        });
+        let taken = lock(&self.state).calls.remove(&id).and_then(|(_, outcome)| outcome.send(result).ok());
+        taken.ok_or_else(|| Error::invalid(format!("no call {id:?} waits for a result; it may have ended already")))
+    }
+
     /// Sends a message into the running turn, and waits until the engine takes it. On an error the engine has not
     /// seen it, so it can be sent as the next prompt.
     pub fn steer(&self, text: impl Into<String>) -> Steering {
         let text = text.into();
         let checked = match text.trim() {
             "" => Err(Error::invalid("the message is empty. Say what the agent should do.")),
-            _ => crate::request::check_size(&text),
+            _ => check_size(&text),
         };
         let (taken, was_taken) = oneshot::channel();
         match checked {
@@ -95,6 +115,17 @@ impl SessionHandle {
     /// Cancels the running turn, and says whether there was one. Queued turns go on.
     pub fn cancel(&self) -> bool {
         lock(&self.state).turns.front().map(|turn| turn.cancel.cancel()).is_some()
+    }
+
+    /// Cancels the turn with this `request_id`, running or queued, and says whether there was one.
+    pub fn cancel_request(&self, request_id: &str) -> bool {
+        let is_meant = |turn: &&TurnControls| turn.request_id.as_deref() == Some(request_id);
+        lock(&self.state).turns.iter().find(is_meant).map(|turn| turn.cancel.cancel()).is_some()
+    }
+
+    /// The id of each call that waits for a result, with the `seq` of its `tool_requested`.
+    pub fn waiting_calls(&self) -> HashMap<String, u64> {
+        lock(&self.state).calls.iter().map(|(id, (seq, _))| (id.clone(), *seq)).collect()
     }
 
     /// The ids of the approvals that wait for an answer.
@@ -118,10 +149,12 @@ impl SessionHandle {
         }
     }
 
-    /// Says that nobody will answer any more. Approvals that wait, and all later ones, are denied by policy.
+    /// Says that nobody will answer any more. Approvals that wait, and all later ones, are denied by policy, and
+    /// calls of the caller's own tools fail.
     pub fn stop_answering(&self) {
         let mut state = lock(&self.state);
         state.stopped_answering = true;
+        state.calls.clear();
         let _ = state.send(Control::StopAnswering);
     }
 
@@ -139,9 +172,13 @@ impl SessionHandle {
         !lock(&self.state).stopped_answering
     }
 
-    pub(super) fn enqueue(&self, cancel: CancellationToken) -> mpsc::UnboundedReceiver<Control> {
+    pub(super) fn enqueue(
+        &self,
+        request_id: Option<String>,
+        cancel: CancellationToken,
+    ) -> mpsc::UnboundedReceiver<Control> {
         let (sender, controls) = mpsc::unbounded_channel();
-        lock(&self.state).turns.push_back(TurnControls { cancel, sender });
+        lock(&self.state).turns.push_back(TurnControls { request_id, cancel, sender });
         controls
     }
 
@@ -150,6 +187,7 @@ impl SessionHandle {
         let mut state = lock(&self.state);
         state.turns.pop_front();
         state.awaited.clear();
+        state.calls.clear();
         self.turn_retired.notify_waiters();
     }
 
@@ -161,6 +199,19 @@ impl SessionHandle {
         lock(&self.state).awaited.remove(id);
     }
 
+    pub(super) fn request_tool(&self, request: ToolRequested) -> oneshot::Receiver<Result<ToolResult, Error>> {
+        let (outcome, result) = oneshot::channel();
+        let _ = lock(&self.state).send(Control::RequestTool(request, outcome));
+        result
+    }
+
+    pub(super) fn await_result(&self, id: String, seq: u64, outcome: ToolOutcome) {
+        let mut state = lock(&self.state);
+        if !state.stopped_answering {
+            state.calls.insert(id, (seq, outcome));
+        }
+    }
+
     /// Gives the notice back if no turn is running.
     pub(super) fn add_to_turn(&self, notice: Notice) -> Option<Notice> {
         lock(&self.state).send(Control::Notice(notice)).err()?.into_notice()
@@ -168,8 +219,8 @@ impl SessionHandle {
 }
 
 impl State {
-    fn send(&self, control: Control) -> Result<(), Control> {
-        let Some(turn) = self.turns.front() else { return Err(control) };
-        turn.sender.send(control).map_err(|unsent| unsent.0)
+    fn send(&self, control: Control) -> Result<(), Box<Control>> {
+        let Some(turn) = self.turns.front() else { return Err(control.into()) };
+        turn.sender.send(control).map_err(|unsent| unsent.0.into())
     }
 }

@@ -9,6 +9,7 @@ use crate::blocks::{Blocks, Happened, Piece};
 use crate::engine::{Conversation, Delivery, Engine, Profile, Setup, Trust, TurnInput};
 use crate::event::Notice;
 use crate::guidance::{Briefing, Terms, handoff};
+use crate::request::CallerTool;
 use crate::workspace::Grants;
 use crate::{Error, ErrorKind};
 
@@ -30,6 +31,7 @@ struct Choices {
     trust: Trust,
     max_steps: Option<u32>,
     max_cost: Option<f64>,
+    tools: Vec<CallerTool>,
 }
 
 /// A conversation that is ready, and the plan that it was given.
@@ -85,7 +87,8 @@ impl Link {
         let model = state.record.engine_mut(name).model.as_ref().or(configured).cloned();
         let (max_steps, max_cost) = (state.spec.max_steps, state.spec.max_cost);
         let effort = state.spec.effort_for(input.and_then(|input| input.effort.as_deref())).map(str::to_owned);
-        let choices = Choices { engine: name.clone(), model, effort, trust: briefing.trust, max_steps, max_cost };
+        let (trust, tools) = (briefing.trust, state.spec.tools.clone().unwrap_or_default());
+        let choices = Choices { engine: name.clone(), model, effort, trust, max_steps, max_cost, tools };
         // Taken out, so that a cancel in the middle of a relaunch drops the conversation with this future.
         let mut open = match self.0.take_if(|open| open.opened_with == choices) {
             Some(open) => open,
@@ -112,7 +115,7 @@ async fn setup(
     choices: &Choices,
     briefing: &Briefing,
 ) -> Result<Setup, Error> {
-    let SessionState { services, spec, record, files, .. } = state;
+    let SessionState { services, handle, spec, record, files, .. } = state;
     let (project, parent) = (&services.guide.project, record.parent.clone());
     let saved = record.engine_mut(&profile.name);
     // A conversation that is still the parent's is of no use once the parent has taken another turn.
@@ -150,7 +153,7 @@ async fn setup(
         trust: choices.trust,
         project_files: services.guide.discovers,
         gets_folders_rules: services.guide.looks_everywhere(),
-        tools: services.tools(profile),
+        tools: services.tools(profile, &choices.tools, handle),
         mcp_servers: spec.mcp_servers.clone().unwrap_or_default(),
         max_steps: choices.max_steps,
         max_cost: choices.max_cost,

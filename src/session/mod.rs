@@ -9,6 +9,7 @@ mod link;
 mod plan;
 mod policy;
 mod recorder;
+mod relay;
 mod schema;
 mod services;
 mod state;

@@ -4,14 +4,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::handle::SessionHandle;
+use super::relay::Relay;
 use crate::base::redact::Redactor;
 use crate::engine::Profile;
 use crate::engine::roster::Roster;
 use crate::event::Access;
 use crate::guidance::{Guide, own_tools};
-use crate::request::{Prompt, SessionSpec, Spelling};
+use crate::request::{CallerTool, Prompt, SessionSpec, Spelling};
 use crate::store::SessionStore;
-use crate::tool::Tool;
+use crate::tool::{Tool, ToolSpec};
 use crate::workspace::{Bounds, Grants, Protected};
 use crate::{Error, ErrorKind};
 
@@ -41,9 +43,15 @@ pub(crate) struct Services {
 }
 
 impl Services {
-    /// The host's tools, then kinet's own. One of the host's replaces kinet's of the same name.
-    pub(super) fn tools(&self, profile: &Profile) -> Vec<Arc<dyn Tool>> {
-        let mut tools = self.host_tools.clone();
+    /// The caller's tools, the host's, and then kinet's own. One of the others replaces kinet's of the same name.
+    pub(super) fn tools(
+        &self,
+        profile: &Profile,
+        callers: &[CallerTool],
+        handle: &SessionHandle,
+    ) -> Vec<Arc<dyn Tool>> {
+        let relay = |tool: &CallerTool| Arc::new(Relay { spec: tool.into(), handle: handle.clone() }) as Arc<dyn Tool>;
+        let mut tools: Vec<_> = callers.iter().map(relay).chain(self.host_tools.clone()).collect();
         if profile.capabilities.host_tools && self.guide.discovers {
             let mut own = own_tools(&self.guide, profile.recipient(), self.access);
             own.retain(|own| tools.iter().all(|tool| tool.spec().name != own.spec().name));
@@ -64,6 +72,10 @@ impl Services {
 
     /// Refuses, by its name, an option that `engine` cannot honour.
     pub(crate) fn check_support(&self, engine: &str, spec: &SessionSpec, prompt: &Prompt) -> Result<(), Error> {
+        let callers_tools = spec.tools.as_deref().unwrap_or_default();
+        ToolSpec::check_all(
+            callers_tools.iter().map(ToolSpec::from).chain(self.host_tools.iter().map(|it| it.spec())),
+        )?;
         let has_arguments = !self.arguments_for(engine, spec).is_empty();
         let engine = self.engines.get(engine)?;
         let Profile { title, capabilities: can, .. } = engine.profile();
@@ -76,6 +88,7 @@ impl Services {
             ("`.schema()`", prompt.schema.is_some() || spec.schema.is_some(), can.structured_output),
             ("`.mcp_server()`", spec.mcp_servers.iter().flatten().next().is_some(), can.mcp_servers),
             ("host tools", !self.host_tools.is_empty(), can.host_tools),
+            ("`tools`", !callers_tools.is_empty(), can.host_tools),
             ("`.max_steps()`", spec.max_steps.is_some(), can.max_steps),
             ("`.max_tokens()`", spec.max_tokens.is_some(), can.usage),
             ("`.max_cost()`", spec.max_cost.is_some(), can.cost),

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::handle::SessionHandle;
 use super::recorder::Recorder;
 use super::services::Services;
 use crate::event::{AgentEvent, ApprovalResolved, DecidedBy, Decision, Event, Notice, Outcome, Text};
@@ -12,6 +13,7 @@ use crate::{Error, ErrorKind};
 
 pub(super) struct SessionState {
     pub services: Arc<Services>,
+    pub handle: SessionHandle,
     pub spec: SessionSpec,
     pub record: SessionRecord,
     pub recorder: Recorder,
@@ -26,7 +28,7 @@ impl SessionState {
         let OpenSession { record, log, files } = stored;
         let mut recorder = Recorder::new(record.id.clone(), log, services.hosting.redactor.clone());
         recover(&mut recorder)?;
-        Ok(Self { services, spec, record, recorder, notices: Vec::new(), files })
+        Ok(Self { services, handle: SessionHandle::default(), spec, record, recorder, notices: Vec::new(), files })
     }
 
     /// The number of the last turn that began, counting those of the session that this one was forked from.

@@ -10,7 +10,7 @@ use tokio::time::{Instant, MissedTickBehavior};
 use tokio_util::sync::CancellationToken;
 
 use super::grammar::Grammar;
-use super::handle::{Control, SessionHandle};
+use super::handle::Control;
 use super::limits::{Limits, sleep_until};
 use super::plan::Plan;
 use super::policy;
@@ -53,7 +53,6 @@ pub(super) struct Ending {
 
 pub(super) struct Supervisor<'a> {
     state: &'a mut SessionState,
-    handle: &'a SessionHandle,
     profile: &'a Profile,
     plan: &'a mut Plan,
     grammar: &'a mut Grammar,
@@ -86,14 +85,13 @@ pub(super) struct Caller<'a> {
 impl<'a> Supervisor<'a> {
     pub(super) fn new(
         state: &'a mut SessionState,
-        handle: &'a SessionHandle,
         profile: &'a Profile,
         plan: &'a mut Plan,
         grammar: &'a mut Grammar,
         io: SessionIo,
     ) -> Self {
         let (limits, (waiting, stop, has_noted, has_named_survivors)) = (Limits::of(&state.spec), Default::default());
-        Self { state, handle, profile, plan, grammar, io, limits, waiting, stop, has_noted, has_named_survivors }
+        Self { state, profile, plan, grammar, io, limits, waiting, stop, has_noted, has_named_survivors }
     }
 
     pub(super) async fn watch(
@@ -120,7 +118,7 @@ impl<'a> Supervisor<'a> {
                 Ok(room) = caller.outlet.batches.reserve(), if backlog > 0 => {
                     room.send(self.state.recorder.take_undelivered());
                 }
-                Some(control) = caller.controls.recv() => self.control(control),
+                Some(control) = caller.controls.recv() => self.control(control).await,
                 // An engine that is stopping must not wait for a reader who may never come back.
                 1.. = self.io.reports.recv_many(&mut reports, BATCH), if backlog < BATCH || !running => {
                     self.io.note_activity();
@@ -143,9 +141,7 @@ impl<'a> Supervisor<'a> {
         };
         let stop = self.stop.as_ref().map(|(stop, _)| stop.clone());
         self.io.reports.close();
-        while let Ok(report) = self.io.reports.try_recv() {
-            self.report(report).await;
-        }
+        self.take_ready_reports().await;
         self.halt(Stop::Cancelled);
         let is_sound = matches!(result, Some(Ok(_)));
         let result = match (stop, result) {
@@ -163,6 +159,12 @@ impl<'a> Supervisor<'a> {
         self.stop.get_or_insert((why, Instant::now() + STOP_TIME));
         self.io.cancel.cancel();
         self.withdraw(|_| true);
+    }
+
+    async fn take_ready_reports(&mut self) {
+        while let Ok(report) = self.io.reports.try_recv() {
+            self.report(report).await;
+        }
     }
 
     async fn report(&mut self, report: Report) {
@@ -252,31 +254,38 @@ impl<'a> Supervisor<'a> {
 
     fn ask(&mut self, agent: Option<String>, mut request: ApprovalRequested, reply: oneshot::Sender<Answer>) {
         let agent = self.grammar.adopt(&mut self.state.recorder, agent, &mut request);
+        request.settled = self.verdict(&request).is_some();
         self.state.recorder.record(agent.clone(), request.clone());
         self.decide(Waiting { request, agent, reply });
     }
 
     fn decide(&mut self, waiting: Waiting) {
-        let SessionState { record, services, spec, .. } = &*self.state;
-        let approve = match spec.approve.unwrap_or_default() {
-            Approve::Ask if !self.handle.is_answering() => Approve::Deny,
-            approve => approve,
-        };
-        let out_of_bounds = policy::out_of_bounds(&services.hosting.approvable, &waiting.request);
-        let patterns = spec.allow_commands.as_deref().unwrap_or_default();
-        match out_of_bounds
-            .or_else(|| policy::decide(record.access, approve, patterns, &record.allowed, &waiting.request))
-        {
-            _ if self.stop.is_some() => self.resolve(waiting, Decision::Deny.into(), DecidedBy::Cancel),
-            Some(answer) => self.resolve(waiting, answer, DecidedBy::Policy),
+        match self.verdict(&waiting.request) {
+            Some((answer, by)) => self.resolve(waiting, answer, by),
             None => {
-                self.handle.await_answer(&waiting.request.id);
+                self.state.handle.await_answer(&waiting.request.id);
                 self.waiting.push(waiting);
             }
         }
     }
 
-    fn control(&mut self, control: Control) {
+    /// The answer, unless the caller is to give it.
+    fn verdict(&self, request: &ApprovalRequested) -> Option<(Answer, DecidedBy)> {
+        if self.stop.is_some() {
+            return Some((Decision::Deny.into(), DecidedBy::Cancel));
+        }
+        let SessionState { record, services, spec, handle, .. } = &*self.state;
+        let approve = match spec.approve.unwrap_or_default() {
+            Approve::Ask if !handle.is_answering() => Approve::Deny,
+            approve => approve,
+        };
+        let patterns = spec.allow_commands.as_deref().unwrap_or_default();
+        let answer = policy::out_of_bounds(&services.hosting.approvable, request)
+            .or_else(|| policy::decide(record.access, approve, patterns, &record.allowed, request));
+        answer.map(|answer| (answer, DecidedBy::Policy))
+    }
+
+    async fn control(&mut self, control: Control) {
         match control {
             Control::Answer { id, answer } => {
                 let Some(index) = self.waiting.iter().position(|waiting| waiting.request.id == id) else { return };
@@ -291,6 +300,12 @@ impl<'a> Supervisor<'a> {
                 let message = format!("{} cannot be steered. Send the message as a prompt.", self.profile.title);
                 let _ = steer.taken.send(Err(Error::new(ErrorKind::Unsupported, message)));
             }
+            Control::RequestTool(request, outcome) => {
+                // The start of the call came by the other channel.
+                self.take_ready_reports().await;
+                let id = self.grammar.request_tool(&mut self.state.recorder, request);
+                self.state.handle.await_result(id, self.state.recorder.last_seq, outcome);
+            }
             Control::StopAnswering => std::mem::take(&mut self.waiting).into_iter().for_each(|one| self.decide(one)),
             Control::Notice(notice) => self.state.recorder.record(None, notice),
         }
@@ -304,7 +319,7 @@ impl<'a> Supervisor<'a> {
     }
 
     fn resolve(&mut self, Waiting { request, agent, reply }: Waiting, answer: Answer, by: DecidedBy) {
-        self.handle.stop_awaiting(&request.id);
+        self.state.handle.stop_awaiting(&request.id);
         if !answer.is_allowed() && by != DecidedBy::Cancel {
             self.grammar.mark_denied(&request.tool_id);
         }

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::handle::SessionHandle;
 use super::limits::sleep_for;
 use super::link::Link;
 use super::recorder::Outlet;
@@ -23,11 +22,12 @@ pub(super) enum Job {
     /// The fields that changed, and the whole spec as it now stands.
     Configure(Box<[SessionSpec; 2]>),
     Notice(Notice, Outlet),
+    /// Gives the events of the turn that had this `request_id` once more.
+    Replay(String, Outlet),
     CloseEngine,
 }
 
 pub(super) struct Task {
-    pub handle: SessionHandle,
     link: Link,
     /// The warnings about guidance that the last turn gave, which need no repeating.
     warned: HashSet<String>,
@@ -38,7 +38,7 @@ pub(super) struct Task {
 impl Task {
     /// Stores the session and, unless it is lazy, starts its engine. A new session that cannot start is not kept.
     pub(super) async fn start(state: SessionState) -> Result<Self, Error> {
-        let mut task = Self { handle: SessionHandle::default(), link: Link::default(), warned: HashSet::new(), state };
+        let mut task = Self { link: Link::default(), warned: HashSet::new(), state };
         if let Err(error) = task.get_ready().await {
             task.state.files.discard_if_new().await;
             task.state.services.engines.check_again_after(&error, &task.state.record.engine).await;
@@ -64,7 +64,7 @@ impl Task {
     }
 
     pub(super) async fn run(mut self, mut queue: mpsc::UnboundedReceiver<Job>, closing: CancellationToken) {
-        let Self { handle, link, warned, state } = &mut self;
+        let Self { link, warned, state } = &mut self;
         loop {
             let idle_limit = state.services.hosting.close_idle_engine_after.filter(|_| link.0.is_some());
             // Jobs come first: a turn that was queued before the close still gets its start and its end.
@@ -75,7 +75,7 @@ impl Task {
                 () = sleep_for(idle_limit) => Job::CloseEngine,
             };
             match job {
-                Job::Turn(job) => RunningTurn::new(state, link, handle, *job).run(warned).await,
+                Job::Turn(job) => RunningTurn::new(state, link, *job).run(warned).await,
                 Job::Configure(specs) => configure(state, *specs).await,
                 Job::Notice(notice, outlet) => {
                     state.recorder.record(None, notice);
@@ -83,6 +83,7 @@ impl Task {
                     state.recorder.flush().or_log("log a notice");
                     outlet.finish(&mut state.recorder);
                 }
+                Job::Replay(request_id, outlet) => replay(state, request_id, outlet).await,
                 Job::CloseEngine => link.close().await,
             }
         }
@@ -96,7 +97,15 @@ impl Task {
 async fn configure(state: &mut SessionState, [change, whole]: [SessionSpec; 2]) {
     state.record.store_spec(&change, true);
     state.record.select(change.engine, change.model);
+    state.record.title = change.title.unwrap_or(std::mem::take(&mut state.record.title));
     state.services.guide.reconfigure(&whole);
     state.spec = whole;
     state.save().await.or_log("save a session's new settings");
+}
+
+async fn replay(state: &mut SessionState, request_id: String, outlet: Outlet) {
+    let log = state.recorder.log.reader();
+    let events = off_runtime(move || log.turn_of(&request_id)).await.or_log("read an earlier turn");
+    events.into_iter().flatten().for_each(|event| state.recorder.undelivered.push(event));
+    outlet.finish(&mut state.recorder);
 }

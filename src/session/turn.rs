@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::grammar::Grammar;
-use super::handle::{Control, SessionHandle};
+use super::handle::Control;
 use super::limits::{Limits, sleep_for, sleep_until};
 use super::link::{Link, Ready};
 use super::recorder::Outlet;
@@ -36,7 +36,6 @@ pub(super) struct TurnJob {
 pub(super) struct RunningTurn<'a> {
     state: &'a mut SessionState,
     link: &'a mut Link,
-    handle: &'a SessionHandle,
     job: TurnJob,
     input: TurnInput,
     grammar: Grammar,
@@ -47,12 +46,7 @@ pub(super) struct RunningTurn<'a> {
 }
 
 impl<'a> RunningTurn<'a> {
-    pub(super) fn new(
-        state: &'a mut SessionState,
-        link: &'a mut Link,
-        handle: &'a SessionHandle,
-        job: TurnJob,
-    ) -> Self {
+    pub(super) fn new(state: &'a mut SessionState, link: &'a mut Link, job: TurnJob) -> Self {
         let Prompt { text, skill, schema, .. } = &job.prompt;
         let input = TurnInput {
             prompt: skill
@@ -64,17 +58,7 @@ impl<'a> RunningTurn<'a> {
             schema: schema.as_ref().or(state.spec.schema.as_ref()).cloned(),
         };
         let limits = Limits::of(&state.spec);
-        Self {
-            state,
-            link,
-            handle,
-            job,
-            input,
-            grammar: Grammar::default(),
-            limits,
-            began: Instant::now(),
-            found: None,
-        }
+        Self { state, link, job, input, grammar: Grammar::default(), limits, began: Instant::now(), found: None }
     }
 
     pub(super) async fn run(mut self, warned: &mut HashSet<String>) {
@@ -88,7 +72,7 @@ impl<'a> RunningTurn<'a> {
         }
         self.look_back().await;
 
-        self.handle.retire_turn();
+        self.state.handle.retire_turn();
         let controls = std::iter::from_fn(|| self.job.controls.try_recv().ok());
         self.state.notices.extend(controls.filter_map(Control::into_notice));
         self.state.record_notices();
@@ -100,7 +84,7 @@ impl<'a> RunningTurn<'a> {
             self.state.services.engines.check_again_after(error, &self.state.record.engine).await;
         }
         self.state.recorder.end_turn(end);
-        self.handle.set_unlogged(self.state.recorder.log.unwritten());
+        self.state.handle.set_unlogged(self.state.recorder.log.unwritten());
         self.state.files.sync(&self.state.record.engine).await.or_log("put an ended turn on the disk");
         self.job.outlet.finish(&mut self.state.recorder);
     }
@@ -150,7 +134,7 @@ impl<'a> RunningTurn<'a> {
         let (io, session_io) = TurnIo::new(self.state.spec.raw == Some(true));
         let work = open.conversation.turn(self.input.clone(), io);
         let caller = Caller { cancel: &cancel, controls: &mut self.job.controls, outlet: &self.job.outlet, deadline };
-        let supervisor = Supervisor::new(self.state, self.handle, profile, &mut plan, &mut self.grammar, session_io);
+        let supervisor = Supervisor::new(self.state, profile, &mut plan, &mut self.grammar, session_io);
         let Ending { result, is_sound } = supervisor.watch(work, caller).await;
         // One that would not stop, or that panicked, is dropped with its processes. The next turn resumes it.
         self.link.0 = is_sound.then_some(open);

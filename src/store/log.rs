@@ -1,5 +1,6 @@
 //! `events.jsonl`: appended by one writer, read by anyone from either end.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
@@ -11,7 +12,7 @@ use serde::Deserialize;
 
 use crate::Error;
 use crate::base::error::Logged;
-use crate::event::Event;
+use crate::event::{AgentEvent, Event};
 
 const KEPT_BYTES: usize = 256 << 10;
 const BLOCK_BYTES: u64 = 16 << 10;
@@ -107,6 +108,33 @@ impl LogReader {
     /// The number of the last turn that began, or 0.
     pub(super) fn last_turn(&self) -> Result<u32, Error> {
         Ok(self.backwards().find_map(|event| event.map(|event| event.turn).transpose()).transpose()?.unwrap_or(0))
+    }
+
+    /// Each `request_id` in the log, with the `seq` at which its turn started. Only those lines are parsed.
+    pub(crate) fn requests(&self) -> Result<HashMap<String, u64>, Error> {
+        let (mut lines, mut line, mut requests) = (self.lines_from(0), Vec::new(), HashMap::new());
+        while lines.read_until(b'\n', &mut line).map_err(|cause| self.error(&cause))? > 0 {
+            if line.starts_with(br#"{"type":"turn_started""#)
+                && let Ok(Event { body: AgentEvent::TurnStarted(start), seq, .. }) = serde_json::from_slice(&line)
+            {
+                requests.extend(start.request_id.zip(seq));
+            }
+            line.clear();
+        }
+        Ok(requests)
+    }
+
+    /// The events of the turn that has this `request_id`.
+    pub(crate) fn turn_of(self, request_id: &str) -> Result<Vec<Event>, Error> {
+        let Some(start) = self.requests()?.remove(request_id) else { return Ok(Vec::new()) };
+        let mut turn = Vec::new();
+        for event in self.forwards(start)? {
+            turn.push(event?);
+            if let Some(Event { body: AgentEvent::TurnEnded(_), .. }) = turn.last() {
+                break;
+            }
+        }
+        Ok(turn)
     }
 
     /// The events from `from_seq` on. The start is found by bisection, since numbers only rise.

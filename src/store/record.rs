@@ -130,21 +130,21 @@ impl SessionRecord {
         serde_json::to_vec(&record)
     }
 
-    /// Stores the fields that `spec` sets. If they `last`, later openings get those that grant the agent nothing.
+    /// Stores the fields that `spec` sets. If they `last`, later openings get those that are harmless.
     pub(crate) fn store_spec(&mut self, spec: &SessionSpec, last: bool) {
         let mut spec = spec.clone();
         // Nothing tells for sure which arguments, variables and headers are secret.
         for server in spec.mcp_servers.iter_mut().flat_map(BTreeMap::values_mut) {
             (server.args, server.env, server.url, server.headers) = Default::default();
         }
-        spec.engine_args = None;
+        spec.engine_args.iter_mut().flatten().for_each(String::clear);
         self.spec.extend(spec.to_json());
         if last {
-            self.lasting.extend(spec.lasting_fields());
+            self.lasting.extend(spec.fields());
         }
     }
 
-    /// What a later opening takes over, besides the folder, the access level, the engine and its model.
+    /// The fields that were meant to last. An opening takes over only their harmless part.
     pub(crate) fn lasting_spec(&self) -> Result<SessionSpec, Error> {
         SessionSpec::from_json(self.spec.clone().into_iter().filter(|(name, _)| self.lasting.contains(name)))
     }
@@ -203,7 +203,7 @@ impl SessionRecord {
             created: unix_millis(),
             title: String::new(),
             allowed: BTreeSet::new(),
-            spec: self.lasting_spec()?.to_json(),
+            spec: self.lasting_spec()?.harmless_part()?.to_json(),
             parent: Some(Parent { id: self.id, own_turns, all_turns, digests }),
             ..self
         })

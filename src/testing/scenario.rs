@@ -290,13 +290,16 @@ impl Scenario {
         let path = path.as_ref();
         let text = files::read_text(path, MAX_FILE_BYTES)
             .map_err(|cause| Error::invalid(format!("the scenario {} {cause}", path.display())).caused_by(cause))?;
-        Self::from_toml(&text).map_err(|error| Error::invalid(format!("{}: {error}", path.display())).caused_by(error))
+        text.parse().map_err(|error| Error::invalid(format!("{}: {error}", path.display())).caused_by(error))
     }
 
     /// Parses the text of a scenario file.
     pub fn from_toml(text: &str) -> Result<Self, Error> {
-        let scenario: Self =
-            toml::from_str(text).map_err(|error| Error::invalid(format!("bad scenario: {error}")).caused_by(error))?;
+        Self::checked(toml::from_str(text))
+    }
+
+    fn checked(read: Result<Self, impl std::error::Error + Send + Sync + 'static>) -> Result<Self, Error> {
+        let scenario = read.map_err(|error| Error::invalid(format!("bad scenario: {error}")).caused_by(error))?;
         if scenario.version != VERSION {
             let found = scenario.version;
             return Err(Error::invalid(format!("scenario version {found} is unknown; this kinet reads {VERSION}")));
@@ -393,5 +396,18 @@ impl Scenario {
     /// Adds [`Call::Named`].
     pub fn call(self, name: impl Into<String>, input: Value) -> Self {
         self.step(Step::Call(Call::named(name, input)))
+    }
+}
+
+/// Reads TOML, or the same fields as JSON.
+impl std::str::FromStr for Scenario {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        if text.trim_start().starts_with('{') {
+            Self::checked(serde_json::from_str(text))
+        } else {
+            Self::from_toml(text)
+        }
     }
 }

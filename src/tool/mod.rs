@@ -25,6 +25,7 @@
 //! # Ok(()) }
 //! ```
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::PathBuf;
 
@@ -93,7 +94,16 @@ impl ToolSpec {
         Self { name, description, input_schema, kind: ToolKind::Other, read_only: false, needs_approval: false }
     }
 
-    /// Refuses what some engine could not offer.
+    /// Refuses tools that some engine could not offer, or not together.
+    pub(crate) fn check_all(tools: impl IntoIterator<Item = Self>) -> Result<(), Error> {
+        let mut names = BTreeSet::new();
+        tools.into_iter().try_for_each(|tool| {
+            tool.check()?;
+            let twice = |name| Err(Error::invalid(format!("two tools are called {name}. Rename one.")));
+            names.replace(tool.name).map_or(Ok(()), twice)
+        })
+    }
+
     pub(crate) fn check(&self) -> Result<(), Error> {
         let name = &self.name;
         if !(1..=48).contains(&name.len()) || !name.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-".contains(&b)) {
@@ -129,6 +139,8 @@ pub struct ToolContext {
     pub cwd: PathBuf,
     /// The session's access level.
     pub access: Access,
+    /// The id under which the engine reported the start of this call.
+    pub call_id: String,
 }
 
 /// What a call returns.

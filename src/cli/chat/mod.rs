@@ -2,6 +2,7 @@
 
 mod editor;
 mod json;
+mod replies;
 
 use std::io::{self, IsTerminal};
 
@@ -39,25 +40,28 @@ pub struct Arguments {
     /// Start the engine with the first prompt, not at once
     #[arg(long)]
     lazy: bool,
+    /// With --json, also print a reply to each line of input
+    #[arg(long, requires = "json")]
+    replies: bool,
     #[command(flatten)]
     options: SessionOptions,
 }
 
-pub async fn main(Arguments { lazy, options }: Arguments) -> Result<Status> {
+pub async fn main(Arguments { lazy, replies, options }: Arguments) -> Result<Status> {
     let signals = Signals::watch()?;
+    if options.json {
+        return json::serve(&options, lazy, replies, signals).await;
+    }
     let runner = Runner::new()?;
     let terminal = Terminal::open();
     let images = options.images()?;
-    let spec = options.spec(options.json || terminal.is_some())?;
+    let spec = options.spec(terminal.is_some())?;
     let builder = session(&runner, spec).lazy(lazy);
     let session = tokio::select! {
         session = builder.open() => session?,
         status = signals.quit() => return Ok(status),
     };
     signals.attach(session.handle());
-    if options.json {
-        return json::serve(session, images, &signals, options.permissions.denied_ok).await;
-    }
     let follower = Follower::live(&session, false, terminal.as_ref());
     let status = Chat { runner: &runner, session: &session, signals: &signals }.take_turns(follower, images).await;
     if session.is_stored() && runner.session_info(session.id()).is_ok_and(|info| info.turns > 0) {

@@ -13,7 +13,7 @@ use crate::{Error, ErrorKind};
 pub(super) struct Failure {
     #[serde(skip)]
     status: StatusCode,
-    error: Error,
+    pub error: Error,
 }
 
 impl Failure {

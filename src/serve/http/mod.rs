@@ -4,6 +4,7 @@ mod ag_ui;
 mod api;
 mod failure;
 mod guard;
+mod limits;
 mod project;
 mod routes;
 mod sessions;
@@ -22,7 +23,8 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-use self::state::{Settings, State};
+use self::limits::Settings;
+use self::state::State;
 use super::hub::Hub;
 use super::off_runtime;
 use crate::{Access, Approve, Error, ErrorKind, Runner, SessionSpec};
@@ -127,7 +129,7 @@ impl ServerBuilder {
         settings.address = listener.local_addr().map_err(unusable)?;
         let token = format!("{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple());
         let hub = Hub::new(runner.clone(), token.clone(), settings.max_live);
-        Ok(Server { listener, state: Arc::new(State { runner, hub, settings, token }) })
+        Ok(Server { listener, state: Arc::new(State { runner, hub, settings, token, unstored: Default::default() }) })
     }
 
     fn checked(mut self) -> Result<Self, Error> {

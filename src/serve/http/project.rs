@@ -71,7 +71,7 @@ pub(super) fn projects(Call { state, .. }: Call) -> Result<Json<Vec<Project>>, F
     let children = roots.iter().flat_map(std::fs::read_dir).flatten().flatten().map(|entry| entry.path());
     let used = state.runner.sessions()?.into_iter().map(|session| session.cwd);
     let found = children.filter(|folder| folder.join(".git").exists()).chain(used);
-    let others: BTreeSet<_> = found.filter_map(|folder| state.folder(Some(&folder)).ok()).collect();
+    let others: BTreeSet<_> = found.filter_map(|folder| state.settings.folder(Some(&folder)).ok()).collect();
     let folders = roots.iter().chain(others.iter().filter(|folder| !roots.contains(folder)));
     let project = |path: &PathBuf| {
         let name = path.file_name().unwrap_or(path.as_os_str()).to_str()?.to_owned();
@@ -89,13 +89,13 @@ pub(super) struct ContextQuery {
 }
 
 pub(super) fn context(Call { state, query, .. }: Call<ContextQuery>) -> Result<Json<ContextReport>, Failure> {
-    let session = state.runner.default_session().cwd(state.folder(query.cwd.as_deref())?);
+    let session = state.runner.default_session().cwd(state.settings.folder(query.cwd.as_deref())?);
     let engine = query.engine.or_else(|| state.settings.engine.clone());
     Ok(Json(engine.into_iter().fold(session, SessionBuilder::engine).context_report()?))
 }
 
 pub(super) fn read_guidance(call: Call<Folder>) -> Result<Json<GuidanceFile>, Failure> {
-    let folder = call.state.folder(call.query.cwd.as_deref())?;
+    let folder = call.state.settings.folder(call.query.cwd.as_deref())?;
     Ok(Json(call.state.runner.guidance_file(folder, block(&call.id)?)?))
 }
 
@@ -110,7 +110,8 @@ pub(super) struct GuidanceSave {
 
 pub(super) fn save_guidance(call: Call<Folder, GuidanceSave>) -> Result<Json<GuidanceFile>, Failure> {
     call.state.require_writes()?;
-    let (folder, GuidanceSave { text, revision }) = (call.state.folder(call.query.cwd.as_deref())?, &call.body);
+    let (folder, GuidanceSave { text, revision }) =
+        (call.state.settings.folder(call.query.cwd.as_deref())?, &call.body);
     Ok(Json(call.state.runner.save_guidance_file(folder, block(&call.id)?, text, revision)?))
 }
 
@@ -123,7 +124,7 @@ fn block(name: &str) -> Result<Block, Failure> {
 }
 
 fn store(state: &State, cwd: Option<&Path>) -> Result<Store, Failure> {
-    Ok(state.runner.memory(state.folder(cwd)?)?)
+    Ok(state.runner.memory(state.settings.folder(cwd)?)?)
 }
 
 pub(super) fn memories(call: Call<Folder>) -> Result<Json<Listing<Memory>>, Failure> {
@@ -193,7 +194,9 @@ fn proposals_here(Call { state, query, .. }: &Call<Folder>) -> Result<(Store, Li
     let store = store(state, query.cwd.as_deref())?;
     let mut listing = store.proposals();
     let stores: Vec<_> = state.settings.roots.iter().filter_map(|root| state.runner.memory(root).ok()).collect();
-    listing.entries.retain(|one| state.serves(&one.root) || stores.iter().any(|store| store.root() == one.root));
+    listing
+        .entries
+        .retain(|one| state.settings.serves(&one.root) || stores.iter().any(|store| store.root() == one.root));
     Ok((store, listing))
 }
 

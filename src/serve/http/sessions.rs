@@ -11,13 +11,13 @@ use super::api::{Call, EventStream, Json, Nothing};
 use super::failure::Failure;
 use super::state::State;
 use crate::event::Decision;
-use crate::request::{Reply, Steer};
+use crate::request::{Cancel, OpResult, Reply, Steer};
 use crate::serve::hub::Outcome;
 use crate::serve::off_runtime;
-use crate::{Applied, ContextReport, Op, Prompt, SessionInfo, SessionSpec};
+use crate::{ContextReport, Op, Prompt, SessionInfo, SessionSpec};
 
 pub(super) fn list(Call { state, .. }: Call) -> Result<Json<Vec<SessionInfo>>, Failure> {
-    Ok(Json(state.runner.sessions()?.into_iter().filter(|session| state.serves(&session.cwd)).collect()))
+    Ok(Json(state.runner.sessions()?.into_iter().filter(|session| state.settings.serves(&session.cwd)).collect()))
 }
 
 pub(super) async fn create(call: Call<Nothing, SessionSpec>) -> Result<Json<SessionInfo, 201>, Failure> {
@@ -38,34 +38,18 @@ pub(super) async fn context(Call { state, id, .. }: Call) -> Result<Json<Context
     off_runtime(move || Ok(Json(state.resume(&info)?.engine(info.engine).context_report()?))).await
 }
 
-/// What an op did. Whatever becomes of a turn is in the events.
-#[derive(Default, Serialize, JsonSchema)]
-pub(super) struct OpResult {
-    /// For a prompt, the `request_id` of its `turn_started`. One is made if the prompt has none.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    request_id: Option<String>,
-    /// For a cancel, whether this server was running a turn of the session.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    cancelled: Option<bool>,
-}
-
 async fn perform(state: &Arc<State>, id: &str, mut op: Op) -> Result<OpResult, Failure> {
-    let (info, mut result) = (state.session(id).await?, OpResult::default());
-    match &mut op {
-        Op::Prompt(prompt) => {
-            result.request_id = Some(prompt.request_id.get_or_insert_with(|| uuid::Uuid::new_v4().to_string()).clone());
-        }
-        Op::Answer(reply) if reply.answer.decision == Decision::Unknown => {
-            return Err(Failure::invalid("the decision must be allow, allow_session or deny"));
-        }
-        _ => {}
+    if matches!(&op, Op::Answer(reply) if reply.answer.decision == Decision::Unknown) {
+        return Err(Failure::invalid("the decision must be allow, allow_session or deny"));
     }
-    let is_answer = matches!(op, Op::Answer(_));
-    match state.apply(&info, op).await.map_err(|failure| if is_answer { failure.too_late() } else { failure })? {
-        Outcome::Other(Applied::Steering(taken)) => taken.await.map_err(|error| Failure::from(error).too_late())?,
-        Outcome::Other(Applied::Cancelled(cancelled)) => result.cancelled = Some(cancelled),
-        _ => {}
-    }
+    let (info, request_id) = (state.session(id).await?, op.identify());
+    let (is_answer, is_steer) = (matches!(op, Op::Answer(_) | Op::ToolResult(_)), matches!(op, Op::Steer(_)));
+    let late_if = |is_late: bool| move |failure: Failure| if is_late { failure.too_late() } else { failure };
+    let mut result = match state.apply(&info, op).await.map_err(late_if(is_answer))? {
+        Outcome::Turn(_) => OpResult::default(),
+        Outcome::Other(applied) => applied.split().1.await.map_err(Failure::from).map_err(late_if(is_steer))?,
+    };
+    result.request_id = request_id;
     Ok(result)
 }
 
@@ -101,7 +85,7 @@ pub(super) struct Cancellation {
 }
 
 pub(super) async fn cancel(call: Call) -> Result<Json<Cancellation>, Failure> {
-    let done = perform(&call.state, &call.id, Op::Cancel).await?;
+    let done = perform(&call.state, &call.id, Op::Cancel(Cancel::default())).await?;
     Ok(Json(Cancellation { cancelled: done.cancelled == Some(true) }))
 }
 

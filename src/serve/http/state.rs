@@ -1,15 +1,14 @@
-//! What every route shares, and the limits that it puts on folders and access.
+//! What every route shares: the sessions under the roots, each opened within the server's limits.
 
-use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::Duration;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 
 use super::failure::Failure;
+use super::limits::{Settings, count};
 use crate::request::{Fork, Spelling};
 use crate::serve::hub::{Hub, Outcome};
-use crate::serve::off_runtime;
-use crate::{Access, Approve, Error, ErrorKind, Op, Runner, SessionBuilder, SessionInfo, SessionSpec};
+use crate::serve::{lock, off_runtime};
+use crate::{Access, Error, ErrorKind, Op, Runner, SessionBuilder, SessionInfo, SessionSpec};
 
 pub(super) struct State {
     pub runner: Runner,
@@ -17,96 +16,96 @@ pub(super) struct State {
     pub settings: Settings,
     /// What every API request must bear.
     pub token: String,
+    /// The specs that hold what may be secret, and so is not stored, by session.
+    pub unstored: Mutex<HashMap<String, SessionSpec>>,
 }
-
-/// What the server was started with.
-#[derive(Debug, Clone)]
-pub(super) struct Settings {
-    pub address: SocketAddr,
-    pub roots: Vec<PathBuf>,
-    pub access: Access,
-    pub approve: Approve,
-    /// The network and the standing approvals, which every session gets.
-    pub grants: SessionSpec,
-    pub engine: Option<String>,
-    pub model: Option<String>,
-    pub effort: Option<String>,
-    pub max_live: usize,
-    pub close_idle_after: Duration,
-    pub origins: Vec<String>,
-    pub hosts: Vec<String>,
-}
-
-/// These would let a client pass the server's limits, or have no meaning where every session is read from its log.
-const NOT_FOR_CLIENTS: [&str; 11] = [
-    "engine_args",
-    "add_dirs",
-    "approve",
-    "network",
-    "allow_commands",
-    "trust",
-    "mcp_servers",
-    "raw",
-    "ephemeral",
-    "session",
-    "continue",
-];
 
 impl State {
-    pub(super) fn serves(&self, folder: &Path) -> bool {
-        self.settings.roots.iter().any(|root| folder.starts_with(root))
-    }
-
-    /// The folder that a client names, with links resolved. The refusal does not say whether it exists. It blocks.
-    pub(super) fn folder(&self, named: Option<&Path>) -> Result<PathBuf, Failure> {
-        let first_root = self.settings.roots.first().cloned().unwrap_or_default();
-        let folder = first_root.join(named.unwrap_or(".".as_ref()));
-        folder.canonicalize().ok().filter(|folder| self.serves(folder)).ok_or_else(|| {
-            Failure::forbidden(format!("{} is not a folder under this server's roots. See --root.", folder.display()))
-        })
-    }
-
     /// A session under the roots. Any other is not this server's to show.
     pub(super) async fn session(&self, id: &str) -> Result<SessionInfo, Failure> {
-        let info = Some(self.hub.info(id).await?).filter(|info| self.serves(&info.cwd));
+        let info = Some(self.hub.info(id).await?).filter(|info| self.settings.serves(&info.cwd));
         Ok(info.ok_or_else(|| Error::new(ErrorKind::SessionNotFound, format!("there is no session {id:?} here")))?)
     }
 
     /// A stored session, with no more access than the server has. It blocks.
     pub(super) fn resume(&self, info: &SessionInfo) -> Result<SessionBuilder, Failure> {
-        let session = self.runner.session_from(self.settings.grants.clone());
-        let session = session.resume(&info.id).cwd(self.folder(Some(&info.cwd))?);
-        let session = session.access(info.access.min(self.settings.access)).approve(self.settings.approve);
+        let session = self.runner.session_from(self.grants_of(&info.id)?).resume(&info.id);
+        let session = session.cwd(self.settings.folder(Some(&info.cwd))?).access(info.access.min(self.settings.access));
         let roots = self.settings.roots.iter().filter(|_| self.settings.access != Access::Full);
         Ok(roots.fold(session.spelling(Spelling::Field), SessionBuilder::approve_changes_only_in))
     }
 
-    /// Stores a new session, within the server's limits and with its defaults.
+    fn grants_of(&self, id: &str) -> Result<SessionSpec, Failure> {
+        let mut asked = self.runner.lasting_spec(id)?;
+        let given = lock(&self.unstored).get(id).cloned().unwrap_or_default();
+        let kept = self.settings.narrow(&asked);
+        if count(&kept.mcp_servers) > count(&given.mcp_servers) || count(&kept.engine_args) > count(&given.engine_args)
+        {
+            let cause = "a session's `mcp_servers` and `engine_args` are not stored, since they may hold secrets";
+            let fix = "Give them again, or empty, to POST /v1/sessions with its id as `session`.";
+            return Err(Error::new(ErrorKind::Conflict, format!("{cause}. {fix}")).into());
+        }
+        (asked.mcp_servers, asked.engine_args) = (given.mcp_servers, given.engine_args);
+        Ok(self.settings.narrow(&asked))
+    }
+
+    /// Stores a new session, or new settings for the one that the spec goes on with.
     pub(super) async fn create(self: &Arc<Self>, spec: SessionSpec) -> Result<SessionInfo, Failure> {
-        let parent = if let Some(Fork::Of(id)) = &spec.fork { Some(self.session(id).await?) } else { None };
-        let state = self.clone();
-        let spec = off_runtime(move || state.confine(spec, parent)).await?;
-        let session = self.hub.open(self.runner.session_from(spec).lasting(true)).await?;
+        let (state, earlier) = (self.clone(), self.earlier(&spec).await?);
+        let is_fork = spec.fork.as_ref().is_some_and(|fork| *fork != Fork::Resumed(false));
+        if let Some(info) = earlier.clone().filter(|_| !is_fork) {
+            if spec.fields().iter().all(|field| field == "session" || field == "continue") {
+                return Ok(info);
+            }
+            self.hub.close_if_idle(&info.id).await;
+        }
+        let spec = off_runtime(move || state.confine(spec, earlier, is_fork)).await?;
+        let session = self.hub.open(self.runner.session_from(spec.clone()).lasting(true)).await?;
         let id = session.id().to_owned();
         session.close().await;
+        if spec.mcp_servers.is_some() || spec.engine_args.is_some() {
+            let mut unstored = lock(&self.unstored);
+            let kept = unstored.entry(id.clone()).or_default();
+            kept.mcp_servers = spec.mcp_servers.or(kept.mcp_servers.take());
+            kept.engine_args = spec.engine_args.or(kept.engine_args.take());
+        }
         self.session(&id).await
     }
 
-    fn confine(&self, mut spec: SessionSpec, parent: Option<SessionInfo>) -> Result<SessionSpec, Failure> {
+    /// The stored session that a spec goes on from.
+    async fn earlier(self: &Arc<Self>, spec: &SessionSpec) -> Result<Option<SessionInfo>, Failure> {
+        let id = match (&spec.fork, &spec.session) {
+            (Some(Fork::Of(id)), _) | (_, Some(id)) => id.clone(),
+            _ if spec.latest == Some(true) => {
+                let (state, cwd) = (self.clone(), spec.cwd.clone());
+                let find = move || Ok(state.runner.latest_session(state.settings.folder(cwd.as_deref())?)?.id);
+                off_runtime::<Result<_, Failure>>(find).await?
+            }
+            _ => return Ok(None),
+        };
+        self.session(&id).await.map(Some)
+    }
+
+    fn confine(
+        &self,
+        mut spec: SessionSpec,
+        earlier: Option<SessionInfo>,
+        is_fork: bool,
+    ) -> Result<SessionSpec, Failure> {
         let Settings { engine, model, effort, access: widest, .. } = &self.settings;
-        if let Some(field) = spec.fields().iter().find(|field| NOT_FOR_CLIENTS.contains(&field.as_str())) {
-            return Err(Failure::invalid(format!("this server does not let a client set `{field}`. Leave it out.")));
-        }
-        if let Some(asked) = spec.access.filter(|access| access > widest) {
-            let (asked, widest) = (asked.name(), widest.name());
-            return Err(Failure::forbidden(format!("{asked} access is wider than this server's, which is {widest}")));
-        }
-        spec.cwd = Some(self.folder(spec.cwd.as_deref().or(parent.as_ref().map(|parent| &*parent.cwd)))?);
-        spec.access.get_or_insert(parent.as_ref().map_or(Access::Workspace, |parent| parent.access).min(*widest));
+        self.settings.admit(&spec)?;
+        spec.add_dirs = self.settings.narrow(&spec).add_dirs;
+        spec.cwd = Some(self.settings.folder(spec.cwd.as_deref().or(earlier.as_ref().map(|info| &*info.cwd)))?);
+        spec.access.get_or_insert(earlier.as_ref().map_or(Access::Workspace, |info| info.access).min(*widest));
         // The default model and effort go with the default engine alone.
-        if parent.is_none() && (spec.engine.is_none() || spec.engine == *engine) {
+        if earlier.is_none() && (spec.engine.is_none() || spec.engine == *engine) {
             (spec.engine, spec.model) = (engine.clone(), spec.model.or(model.clone()));
             spec.effort = spec.effort.or(effort.clone());
+        }
+        // A fork must not be wider than a parent that asked for less than the server gives.
+        if let Some(parent) = earlier.filter(|_| is_fork).map(|info| self.runner.lasting_spec(&info.id)).transpose()? {
+            (spec.approve, spec.network) = (spec.approve.or(parent.approve), spec.network.or(parent.network));
+            spec.allow_commands = spec.allow_commands.or(parent.allow_commands);
         }
         Ok(spec)
     }

@@ -4,6 +4,7 @@ mod answer;
 mod anthropic;
 mod calls;
 mod chat;
+mod control;
 mod request;
 mod responses;
 mod script;

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 /// How Claude Code and Codex ask for the summary that replaces a long history.
@@ -21,7 +21,8 @@ const DIRECT_SUB_AGENT: &str = "You are sub-agent ";
 const BYTES_PER_TOKEN: usize = 4;
 
 /// The API that a request came in.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Api {
     /// Anthropic Messages.
@@ -33,7 +34,8 @@ pub enum Api {
 }
 
 /// What a request is for. Only [`Purpose::Conversation`] uses up a reply.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Purpose {
     /// A step of the agent or of a sub-agent.
@@ -162,7 +164,8 @@ pub(super) fn is_directs_summary(messages: &[Message]) -> bool {
 }
 
 /// Where a [`Message`] comes from.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Role {
     /// The system prompt, or a system or developer message.
@@ -180,7 +183,7 @@ pub enum Role {
 }
 
 /// A run of text in a request.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Message {
     /// Where it comes from.

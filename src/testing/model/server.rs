@@ -5,11 +5,11 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use axum::body::{Body, Bytes};
-use axum::extract::{DefaultBodyLimit, State};
+use axum::extract::{DefaultBodyLimit, Query, State};
 use axum::http::header::{CONTENT_TYPE, RETRY_AFTER};
 use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
-use axum::routing::post;
+use axum::routing::{get, post};
 use axum::serve::ListenerExt;
 use axum::{Json, Router};
 use futures::{StreamExt, stream};
@@ -21,6 +21,7 @@ use tokio_util::sync::CancellationToken;
 use super::answer::{Beat, Encoding, Ending, Failure};
 use super::anthropic::Messages;
 use super::chat::ChatCompletions;
+use super::control;
 use super::request::{Api, ModelRequest, Purpose};
 use super::responses::Responses;
 use super::script::Script;
@@ -48,6 +49,8 @@ pub(super) async fn serve(listener: TcpListener, shared: Arc<Shared>) {
         .route("/v1/responses", route(Api::Responses))
         .route("/v1/chat/completions", route(Api::ChatCompletions))
         .nest(CHAT_ONLY, Router::new().route("/v1/chat/completions", route(Api::ChatCompletions)))
+        .route("/requests", get(async |State::<Arc<Shared>>(it), Query(which)| control::requests(&it.script, &which)))
+        .route("/scenario", post(async |State::<Arc<Shared>>(it), text: String| control::push(&it.script, &text)))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .with_state(shared);
     let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true).or_log("set TCP_NODELAY"));

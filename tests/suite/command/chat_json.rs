@@ -69,6 +69,7 @@ async fn a_ui_answers_cancels_and_queues(target: Target) -> Result<()> {
     assert_eq!((outcomes, code), (vec![Outcome::Cancelled, Outcome::Completed], Some(3)));
     let deciders: Vec<_> = pick!(events, ApprovalResolved).iter().map(|resolved| resolved.by).collect();
     assert_eq!(deciders, [DecidedBy::User, DecidedBy::Cancel, DecidedBy::Policy]);
+    assert_eq!(pick!(events, ApprovalRequested).iter().map(|it| it.settled).collect::<Vec<_>>(), [false, false, true]);
     let exists = |name: &str| rig.project().join(format!("../{name}.txt")).exists();
     assert_eq!((["allowed", "cancelled", "unanswered"].map(exists), copies(&rig, "QUEUED")), ([true, false, false], 1));
     Ok(())
@@ -95,5 +96,54 @@ async fn a_bad_command_draws_a_notice_and_the_chat_goes_on() -> Result<()> {
 
     assert_eq!((notice_codes(&events), events[0].turn, code), (vec!["bad_command"; 6], None, Some(0)));
     assert_eq!(pick!(events, TurnEnded).len(), 1);
+    Ok(())
+}
+
+/// Everything that `kinet chat --json` prints for this input.
+async fn printed(rig: &Rig, flags: &[&str], input: &[Value]) -> Result<Vec<Value>> {
+    let mut child =
+        kinet(rig).args(["chat", "--json"]).args(flags).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+    let lines: String = input.iter().map(|line| format!("{line}\n\n")).collect();
+    child.stdin.take().unwrap().write_all(lines.as_bytes()).await?;
+    Ok(serde_json::Deserializer::from_slice(&child.wait_with_output().await?.stdout)
+        .into_iter()
+        .collect::<Result<_, _>>()?)
+}
+
+fn of_type<'a>(lines: &'a [Value], name: &str) -> Vec<&'a Value> {
+    lines.iter().filter(|line| line["type"] == name).collect()
+}
+
+#[tokio::test]
+async fn each_line_gets_a_reply_if_that_is_asked_for() -> Result<()> {
+    let rig = Rig::new(claude_fixture(), Scenario::new()).await?;
+    let (flags, prompt) = (["--replies", "--spec", "-"], json!({ "type": "prompt", "text": "Go", "request_id": "r1" }));
+    let input = [
+        json!({ "engine": "claude", "id": "tea" }),
+        prompt.clone(),
+        json!({ "type": "configure", "max_steps": 0 }),
+        prompt,
+    ];
+    let lines = printed(&rig, &flags, &input).await?;
+    let mut replies = of_type(&lines, "reply");
+    replies.sort_by_key(|reply| reply["op"].as_u64());
+    let results = [
+        json!({ "session": "tea", "last_seq": 0 }),
+        json!({ "request_id": "r1" }),
+        Value::Null,
+        json!({ "request_id": "r1" }),
+    ];
+    assert_eq!(replies.iter().map(|reply| reply["result"].clone()).collect::<Vec<_>>(), results);
+    assert!(replies[2]["error"]["message"].to_string().contains("`max_steps`"));
+    let ends = of_type(&lines, "turn_ended");
+    assert_eq!((ends.len(), ends[0]), (2, ends[1]));
+
+    for (spec, kind) in [(json!({ "modle": "x" }), "invalid_request"), (json!({ "engine": "codex" }), "not_installed")]
+    {
+        let lines = printed(&rig, &flags, &[spec]).await?;
+        assert_eq!((lines.len(), &lines[0]["op"], &lines[0]["error"]["kind"]), (1, &json!(0), &json!(kind)));
+    }
+    let lines = printed(&rig, &["--session", "tea"], &input[1..2]).await?;
+    assert_eq!((lines.len(), &lines[0]["code"]), (1, &json!("repeated_request")));
     Ok(())
 }

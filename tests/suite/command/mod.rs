@@ -2,4 +2,5 @@
 
 mod chat_json;
 mod completions;
+mod model;
 mod run;

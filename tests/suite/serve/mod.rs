@@ -4,3 +4,4 @@ mod acp;
 mod console;
 mod guards;
 mod sessions;
+mod specs;

@@ -164,7 +164,8 @@ async fn a_hundred_sessions_reach_two_hundred_clients_that_keep_dropping() -> Re
 on_targets!(the_ag_ui_client_drives_a_turn_with_an_approval: real_claude, real_codex);
 async fn the_ag_ui_client_drives_a_turn_with_an_approval(target: Target) -> Result<()> {
     let scenario = Scenario::new().reasoning("Hm.").text("Writing.").write("../notes.txt", "hello\n").text("All done.");
-    let rig = Rig::new(target, scenario.end_turn().text("Slowly").pause(FOR_EVER).end_turn().text("Last.")).await?;
+    let scenario = scenario.end_turn().text("Slowly").pause(FOR_EVER).end_turn().text("Last.").end_turn();
+    let rig = Rig::new(target, scenario.call("pick_colour", json!({ "for": "the door" })).text("Painted.")).await?;
     rig.write("KINET.md", "THE-RULE")?;
     let served = Served::start(&rig, &["--root", ".", "--root", ".."]).await?;
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/tools/clients/ag-ui.mjs");
@@ -174,10 +175,10 @@ async fn the_ag_ui_client_drives_a_turn_with_an_approval(target: Target) -> Resu
     assert_eq!(crate::support::observe::stderr(&output), "", "the client had something to warn of");
 
     assert_eq!(std::fs::read_to_string(rig.project().join("../notes.txt"))?, "hello\n");
-    assert_eq!(["THE-RULE", "FIRST-PROMPT", "THE-CONTEXT"].map(|text| copies(&rig, text)), [1; 3]);
+    assert_eq!(["THE-RULE", "FIRST-PROMPT", "THE-CONTEXT", "THE-COLOUR"].map(|text| copies(&rig, text)), [1; 4]);
     let events = log(&rig, &rig.runner().sessions()?[0].id)?;
     let outcomes: Vec<_> = pick!(events, TurnEnded).iter().map(|end| end.outcome).collect();
-    assert_eq!(outcomes, [Outcome::Completed, Outcome::Cancelled, Outcome::Completed]);
+    assert_eq!(outcomes, [Outcome::Completed, Outcome::Cancelled, Outcome::Completed, Outcome::Completed]);
     Ok(())
 }
 

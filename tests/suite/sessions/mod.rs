@@ -2,11 +2,13 @@
 
 mod approvals;
 pub mod attachments;
+mod callers_tools;
 mod engine_options;
 mod host_tools;
 mod limits;
 pub mod quota;
 mod renamed_project;
+mod requests;
 mod secrets;
 #[cfg(target_os = "linux")]
 mod soak;

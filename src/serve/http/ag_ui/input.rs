@@ -6,11 +6,11 @@ use serde_json::Value;
 
 use crate::Prompt;
 use crate::event::{Answer, Decision};
-use crate::request::Reply;
+use crate::request::{CallerTool, Reply, ToolReply};
 use crate::serve::http::failure::Failure;
-use crate::tool::Image;
+use crate::tool::{Image, ToolSpec};
 
-/// AG-UI's `RunAgentInput`. The session holds the history, so only the user's messages at the end are read.
+/// AG-UI's `RunAgentInput`. The session holds the history, so only the messages at the end are read.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(rename = "AgUiRunInput")]
@@ -20,7 +20,8 @@ pub(in crate::serve::http) struct RunInput {
     #[schemars(with = "Vec<Value>")]
     messages: Vec<Message>,
     #[serde(default)]
-    pub tools: Vec<Value>,
+    #[schemars(with = "Vec<Value>")]
+    tools: Vec<ClientTool>,
     #[serde(default)]
     #[schemars(with = "Vec<Value>")]
     context: Vec<Context>,
@@ -33,6 +34,12 @@ pub(in crate::serve::http) struct RunInput {
 enum Message {
     User {
         content: Content,
+    },
+    #[serde(rename_all = "camelCase")]
+    Tool {
+        tool_call_id: String,
+        content: Value,
+        error: Option<String>,
     },
     #[serde(other)]
     Other,
@@ -75,6 +82,14 @@ struct Context {
     value: String,
 }
 
+#[derive(Deserialize, serde::Serialize)]
+struct ClientTool {
+    name: String,
+    #[serde(default)]
+    description: String,
+    parameters: Option<serde_json::Map<String, Value>>,
+}
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Resume {
@@ -98,15 +113,35 @@ enum Payload {
 }
 
 impl RunInput {
+    /// The client's tools. They run in the client, where the session's access level has nothing to guard.
+    pub(super) fn tools(&self) -> Vec<CallerTool> {
+        let offer = |tool: &ClientTool| {
+            let mut schema = tool.parameters.clone().unwrap_or_default();
+            schema.entry("type").or_insert("object".into());
+            ToolSpec::new(&tool.name, &tool.description, schema.into()).read_only().into()
+        };
+        self.tools.iter().map(offer).collect()
+    }
+
+    /// The results of tools that stand at the end of the messages.
+    pub(super) fn tool_results(&self) -> Vec<ToolReply> {
+        let reply = |message: &Message| {
+            let Message::Tool { tool_call_id, content, error } = message else { return None };
+            let output = error.clone().map_or_else(|| content.clone(), Value::String);
+            Some(ToolReply { id: tool_call_id.clone(), output, failed: error.is_some() })
+        };
+        self.messages.iter().rev().map_while(reply).collect()
+    }
+
     /// The user's last messages, after the run's context.
     pub(super) fn prompt(&self) -> Result<Prompt, Failure> {
-        let start = self.messages.iter().rposition(|message| matches!(message, Message::Other)).map_or(0, |at| at + 1);
+        let start = self.messages.iter().rposition(|it| !matches!(it, Message::User { .. })).map_or(0, |at| at + 1);
         let (mut texts, mut images) = (Vec::new(), Vec::new());
         for message in &self.messages[start..] {
             let parts = match message {
                 Message::User { content: Content::Parts(parts) } => parts.as_slice(),
                 Message::User { content: Content::Text(text) } => &[Part::Text { text: text.clone() }],
-                Message::Other => &[],
+                _ => &[],
             };
             for part in parts {
                 match part {

@@ -1,4 +1,4 @@
-//! An AG-UI run: a turn, or the part of one up to or after an approval.
+//! An AG-UI run: a turn, or the part of one up to or after an approval or a call of the client's own tools.
 
 mod frame;
 mod input;
@@ -18,6 +18,7 @@ use self::translate::Translator;
 use super::api::{Call, EventStream};
 use super::failure::Failure;
 use super::state::State;
+use crate::event::Notice;
 use crate::serve::hub::{Follower, Outcome};
 use crate::serve::off_runtime;
 use crate::{Access, AgentEvent, ErrorKind, Event, Op, Prompt, SessionInfo, SessionSpec};
@@ -53,7 +54,9 @@ struct Run {
 pub(super) async fn run(call: Call<Choices, RunInput>) -> Result<EventStream, Failure> {
     let Call { state, query: Choices { cwd, engine, model, effort, access }, body: input, .. } = call;
     let id = session_id(&input.thread_id);
-    let (info, request_id, own_turn, resumed_at) = if input.resume.iter().flatten().next().is_some() {
+    let mut ignored_tools = None;
+    let goes_on = input.resume.iter().flatten().next().is_some() || !input.tool_results().is_empty();
+    let (info, request_id, own_turn, resumed_at) = if goes_on {
         let info = state.session(&id).await?;
         let seq = resume(&state, &info, &input).await?;
         (info, None, None, Some(seq))
@@ -64,11 +67,12 @@ pub(super) async fn run(call: Call<Choices, RunInput>) -> Result<EventStream, Fa
             Err(error) if error.kind == ErrorKind::SessionNotFound => state.create(spec).await?,
             _ => state.session(&id).await?,
         };
+        ignored_tools = offer_tools(&state, &info, &input).await?;
         let turn = start(&state, &info, prompt.request_id(&request_id)).await?;
         (info, Some(request_id), turn, None)
     };
     let follower = state.hub.follow(&id, resumed_at.unwrap_or(info.last_seq)).await?;
-    let (translator, opening) = Translator::start(&input, request_id);
+    let (translator, opening) = Translator::start(&input, request_id, ignored_tools);
     let run = Run { state, info, follower, translator, own_turn, resumed_at };
     let chunks = stream::unfold(run, |mut run| async move { Some((run.next().await?, run)) });
     Ok(EventStream(stream::iter([opening]).chain(chunks).map(framed).boxed()))
@@ -80,16 +84,28 @@ fn session_id(thread: &str) -> String {
     uuid::Uuid::parse_str(thread).unwrap_or_else(|_| hashed()).to_string()
 }
 
+/// Each run names the client's tools anew. An engine that takes none is still of use, so that gives only a notice.
+async fn offer_tools(state: &Arc<State>, info: &SessionInfo, input: &RunInput) -> Result<Option<Notice>, Failure> {
+    let change = SessionSpec { tools: Some(input.tools()), ..SessionSpec::default() };
+    match state.apply(info, Op::Configure(change.into())).await {
+        Err(failure) if failure.error.kind == ErrorKind::Unsupported => {
+            Ok(Some(Notice::warning("tools_ignored", failure.error.message)))
+        }
+        offered => offered.map(|_| None),
+    }
+}
+
 async fn start(state: &Arc<State>, info: &SessionInfo, prompt: Prompt) -> Result<Option<DropGuard>, Failure> {
     // The client has moved on from an interrupt, and nobody else would ever answer it.
-    if !state.hub.waiting_approvals(&info.id).is_empty() {
-        state.apply(info, Op::Cancel).await?;
+    let handle = state.hub.handle(&info.id);
+    if !handle.waiting_approvals().is_empty() || !handle.waiting_calls().is_empty() {
+        handle.cancel();
     }
     let outcome = state.apply(info, Op::Prompt(prompt)).await?;
     Ok(if let Outcome::Turn(cancel) = outcome { Some(cancel.drop_guard()) } else { None })
 }
 
-/// Answers the interrupts, and gives the `seq` at which the last run stopped.
+/// Answers the interrupts and the calls, and gives the `seq` at which the last run stopped.
 async fn resume(state: &Arc<State>, info: &SessionInfo, input: &RunInput) -> Result<u64, Failure> {
     let mut after = 0;
     for entry in input.resume.iter().flatten() {
@@ -103,7 +119,16 @@ async fn resume(state: &Arc<State>, info: &SessionInfo, input: &RunInput) -> Res
         }
         after = after.max(seq);
     }
-    Ok(after)
+    let handle = state.hub.handle(&info.id);
+    let waiting = handle.waiting_calls();
+    for reply in input.tool_results() {
+        if let Some(seq) = waiting.get(&reply.id) {
+            handle.tool_result(reply)?;
+            after = after.max(*seq);
+        }
+    }
+    let too_late = || Failure::new(StatusCode::CONFLICT, "no call waits for that result. Send a user's message.");
+    Some(after).filter(|after| *after > 0).ok_or_else(too_late)
 }
 
 impl Run {
@@ -112,7 +137,9 @@ impl Run {
             return None;
         }
         let Some(lines) = self.follower.next().await else { return Some(self.translator.lose()) };
-        let waiting = self.state.hub.waiting_approvals(&self.info.id);
+        let handle = self.state.hub.handle(&self.info.id);
+        let waiting: Vec<_> =
+            handle.waiting_approvals().into_iter().chain(handle.waiting_calls().into_keys()).collect();
         let events = lines.iter().filter_map(|(_, line)| serde_json::from_str(line).ok());
         Some(events.flat_map(|event| self.translator.take(event, &waiting)).collect())
     }
@@ -134,7 +161,7 @@ async fn abandon(state: Arc<State>, info: SessionInfo, seq: u64) {
     let is_end = |event: Event| matches!(event.body, AgentEvent::TurnEnded(_));
     match off_runtime(move || runner.events(&id, seq).map(|events| events.map_while(Result::ok).any(is_end))).await {
         Ok(true) => {}
-        Ok(false) => drop(state.apply(&info, Op::Cancel).await),
+        Ok(false) => drop(state.hub.handle(&info.id).cancel()),
         Err(error) => tracing::warn!("cannot tell whether an abandoned turn is over: {error}"),
     }
 }

@@ -1,8 +1,8 @@
 //! From kinet's events to those of one AG-UI run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::frame::{Finished, Frame, Interrupt, Outcome, TokenUsage};
 use super::input::{RunInput, interrupt_id};
@@ -29,20 +29,30 @@ pub(super) struct Translator {
     /// The message that each unfinished text has become.
     open: BTreeMap<String, (String, Voice)>,
     usage: Usage,
+    /// The names of the client's own tools. A call of one is shown only once it waits, since the client then runs it.
+    clients_tools: HashSet<String>,
+    /// The calls of those, whose results the client needs no telling.
+    clients_calls: HashSet<String>,
 }
 
 impl Translator {
     /// Without a `request_id`, the run resumes a turn that has already started.
-    pub(super) fn start(input: &RunInput, request_id: Option<String>) -> (Self, Vec<Frame>) {
+    pub(super) fn start(input: &RunInput, request_id: Option<String>, notice: Option<Notice>) -> (Self, Vec<Frame>) {
         let (thread_id, run_id) = (input.thread_id.clone(), input.run_id.clone());
-        let mut frames =
-            vec![Frame::RunStarted { thread_id: thread_id.clone(), run_id: run_id.clone(), protocol_version: "1.0" }];
-        if !input.tools.is_empty() {
-            let notice = Notice::warning("tools_ignored", "The client's own tools are not offered to the agent.");
-            frames.push(Frame::Custom { name: "kinet.notice".to_owned(), value: json!(AgentEvent::from(notice)) });
-        }
-        let stage = request_id.map_or(Stage::InTurn, Stage::Queued);
-        (Self { thread_id, run_id, stage, open: BTreeMap::new(), usage: Usage::default() }, frames)
+        let started =
+            Frame::RunStarted { thread_id: thread_id.clone(), run_id: run_id.clone(), protocol_version: "1.0" };
+        let notice =
+            notice.map(|it| Frame::Custom { name: "kinet.notice".to_owned(), value: json!(AgentEvent::from(it)) });
+        let translator = Self {
+            thread_id,
+            run_id,
+            stage: request_id.map_or(Stage::InTurn, Stage::Queued),
+            open: BTreeMap::new(),
+            usage: Usage::default(),
+            clients_tools: input.tools().into_iter().map(|tool| tool.name).collect(),
+            clients_calls: input.tool_results().into_iter().map(|reply| reply.id).collect(),
+        };
+        (translator, [started].into_iter().chain(notice).collect())
     }
 
     pub(super) fn is_over(&self) -> bool {
@@ -55,7 +65,7 @@ impl Translator {
         self.end(Frame::RunError { message, code: ErrorKind::Interrupted })
     }
 
-    /// `waiting` are the approvals that nobody has answered yet.
+    /// `waiting` are the approvals and the calls that nobody has answered yet.
     pub(super) fn take(&mut self, event: Event, waiting: &[String]) -> Vec<Frame> {
         match (&self.stage, &event.body) {
             (Stage::Queued(id), AgentEvent::TurnStarted(start)) if start.request_id.as_ref() == Some(id) => {
@@ -77,14 +87,18 @@ impl Translator {
                 let retracted = Frame::Custom { name: "kinet.retracted".to_owned(), value };
                 close(message).into_iter().chain([retracted]).collect()
             }
-            AgentEvent::ToolStarted(tool) => {
-                let arguments = if tool.input.is_null() { json!({ "title": tool.title }) } else { tool.input.clone() };
-                vec![
-                    Frame::ToolCallStart { tool_call_id: tool.id.clone(), tool_call_name: tool.name.clone() },
-                    Frame::ToolCallArgs { tool_call_id: tool.id.clone(), delta: arguments.to_string() },
-                    Frame::ToolCallEnd { tool_call_id: tool.id.clone() },
-                ]
+            AgentEvent::ToolStarted(tool) if self.clients_tools.contains(&tool.name) => {
+                self.clients_calls.insert(tool.id.clone());
+                Vec::new()
             }
+            AgentEvent::ToolStarted(tool) if tool.input.is_null() => {
+                call(&tool.id, &tool.name, &json!({ "title": tool.title }))
+            }
+            AgentEvent::ToolStarted(tool) => call(&tool.id, &tool.name, &tool.input),
+            AgentEvent::ToolRequested(tool) if waiting.contains(&tool.id) => {
+                call(&tool.id, &tool.name, &tool.input).into_iter().chain(self.finish(Outcome::Success)).collect()
+            }
+            AgentEvent::ToolCompleted(tool) if self.clients_calls.contains(&tool.id) => vec![custom(&event)],
             AgentEvent::ToolCompleted(tool) => {
                 let content = tool.output.clone().unwrap_or_else(|| json!({ "status": tool.status }).to_string());
                 let message_id = format!("result-{seq}");
@@ -147,6 +161,14 @@ fn close((message_id, voice): (String, Voice)) -> Vec<Frame> {
             vec![Frame::ReasoningMessageEnd { message_id: message_id.clone() }, Frame::ReasoningEnd { message_id }]
         }
     }
+}
+
+fn call(id: &str, name: &str, arguments: &Value) -> Vec<Frame> {
+    vec![
+        Frame::ToolCallStart { tool_call_id: id.to_owned(), tool_call_name: name.to_owned() },
+        Frame::ToolCallArgs { tool_call_id: id.to_owned(), delta: arguments.to_string() },
+        Frame::ToolCallEnd { tool_call_id: id.to_owned() },
+    ]
 }
 
 /// An event that AG-UI has no word for travels whole.
