@@ -1,0 +1,1 @@
+"""One task in many repositories, on Temporal. The command is `kinet-fleet`, and it needs `kinet[temporal]`."""
