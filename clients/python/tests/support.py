@@ -62,7 +62,9 @@ def started(command: list[str], env: Mapping[str, str], **options: Any) -> Itera
         try:
             yield process
         finally:
-            process.terminate()
+            if process.poll() is None:
+                process.terminate()
+                process.communicate()
 
 
 @contextmanager

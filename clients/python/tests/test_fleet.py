@@ -109,7 +109,7 @@ def test_a_patch_that_holds_a_key_is_withheld(model: ScriptedModel, fleet: Fleet
 
 
 def test_a_quota_is_waited_out_with_no_attempt_used(model: ScriptedModel, fleet: Fleet, shop: list[str]) -> None:
-    empty = {"error": {"status": 429, "message": "None left", "code": "insufficient_quota", "retry_after": 1}}
+    empty = {"error": {"status": 402, "message": "None left", "retry_after": 1}}
     model.reply(write("first", "1")).reply(empty).reply(write("second", "2"))
     with fleet.worker():
         assert fleet.run(*shop, "--attempts=1")[0] == 0
@@ -122,8 +122,11 @@ def test_a_quota_is_waited_out_with_no_attempt_used(model: ScriptedModel, fleet:
 
 
 def test_a_clone_that_fails_is_retried(fleet: Fleet) -> None:
-    with fleet.worker():
+    with fleet.worker() as worker:
         assert fleet.run(f"--repo={fleet.folder / 'missing'}", "--attempts=2")[0] == 1
+        worker.terminate()
+        logged = worker.communicate()[0]
+    assert "attempt 2 failed" in logged and "Traceback" not in logged
     assert [(row["error"]["kind"], row["attempt"]) for row in fleet.rows()] == [("git", 2)]
 
 

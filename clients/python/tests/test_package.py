@@ -63,6 +63,25 @@ echo '{"type":"turn_ended","seq":3,"session":"s","outcome":"failed","error":{"ki
     assert (type(raised.value), raised.value.kind) == (kinet.KinetError, "novel")
 
 
+def test_a_call_from_before_the_session_opened_is_not_run(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    # The replay stops at the request until the client has seen it.
+    script = """
+read -r spec; echo '{"type":"reply","op":0,"result":{"session":"s","last_seq":4}}'; read -r prompt
+echo '{"type":"turn_started","seq":1,"session":"s","request_id":"r"}'
+echo '{"type":"tool_requested","seq":2,"session":"s","id":"t","name":"charge","input":{}}'
+read -r configure; echo '{"type":"reply","op":2,"result":{}}'
+echo '{"type":"tool_completed","seq":3,"session":"s","id":"t","status":"ok"}'
+echo '{"type":"turn_ended","seq":4,"session":"s","outcome":"completed"}'; cat >/dev/null
+"""
+    use_script(tmp_path, monkeypatch, script)
+    charges: list[int] = []
+    with kinet.Session(tools=[kinet.tool(lambda: charges.append(1), name="charge")]) as session:
+        for event in session.turn("Pay.", request_id="r"):
+            if event.type == "tool_requested":
+                session.configure()
+    assert charges == []
+
+
 @pytest.mark.parametrize(("script", "words"), [("echo Hello", "KINET_BINARY"), ("echo Ouch >&2; exit 3", "3. Ouch")])
 def test_a_wrong_binary_is_named(tmp_path: Path, monkeypatch: pytest.MonkeyPatch, script: str, words: str) -> None:
     use_script(tmp_path, monkeypatch, script)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from temporalio import activity
-from temporalio.exceptions import ApplicationError
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from .. import KinetError, Result, run_async
 from .checkout import Checkout, GitError
@@ -49,8 +49,9 @@ class Attempts:
             report.error_kind, report.retry_at, is_worth_retrying = _judge(error)
             log.warning("%r: attempt %d failed: %r", job.repository, number, report.error)
             if is_worth_retrying and number < job.attempts:
-                # With no cause, since Temporal would record that unredacted.
-                raise ApplicationError(report.error, type=report.error_kind) from None
+                # Benign, so that the SDK logs no traceback. With no cause, which Temporal would record unredacted.
+                benign = ApplicationErrorCategory.BENIGN
+                raise ApplicationError(report.error, type=report.error_kind, category=benign) from None
         else:
             log.info("%r: completed", job.repository)
         finally:

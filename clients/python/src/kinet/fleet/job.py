@@ -44,7 +44,7 @@ class Report:
     error: str | None = None
     error_kind: str | None = None
     retry_at: int | None = None
-    usage: dict[str, float] = field(default_factory=dict)
+    usage: dict[str, Any] = field(default_factory=dict)
     base: str | None = None
     """The commit that the patch applies to."""
     patch: Parcel | None = None

@@ -46,8 +46,6 @@ async def working(client: Client, queue: str, slots: int, settings: dict[str, An
             activities=[Attempts(settings, store, scratch, name).attempt],
             max_concurrent_activities=slots,
             max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT_SECONDS),
-            # A job's history is short to replay, and then no job waits for the cache of a worker that died.
-            max_cached_workflows=0,
             # Or the worker that sees a job first would keep it from idle ones.
             disable_eager_activity_execution=True,
         ):

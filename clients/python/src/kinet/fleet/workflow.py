@@ -1,5 +1,6 @@
 """The workflow of one job. Temporal does the queueing, the retries and the waiting."""
 
+import asyncio
 from collections import Counter
 from datetime import timedelta
 
@@ -28,6 +29,9 @@ class JobWorkflow:
             wait = _seconds_until_reset(report, waited)
             if wait is None or waited + wait > job.max_quota_wait:
                 return report
+            # An attempt that ends by itself just after a cancel swallows it.
+            if workflow.cancellation_reason() is not None:
+                raise asyncio.CancelledError
             waited += wait
             await workflow.sleep(wait, summary="Waiting for the quota")
 
