@@ -214,9 +214,7 @@ export type Op =
       /**
        * A JSON Schema that the answer must fit, in place of the session's.
        */
-      schema?: {
-        [k: string]: unknown;
-      };
+      schema?: unknown;
     }
   | {
       type: "steer";
@@ -262,9 +260,7 @@ export type Op =
       /**
        * Text for the model. Any other value is given to it as JSON.
        */
-      output: {
-        [k: string]: unknown;
-      };
+      output: unknown;
       /**
        * Whether the call failed, so that the output says why.
        */
@@ -355,9 +351,7 @@ export type Op =
       /**
        * A JSON Schema that every answer must fit.
        */
-      schema?: {
-        [k: string]: unknown;
-      };
+      schema?: unknown;
       /**
        * MCP servers to connect to, by name.
        */
@@ -813,9 +807,7 @@ export interface ToolStarted {
   /**
    * The arguments, in the engine's own shape.
    */
-  input?: {
-    [k: string]: unknown;
-  };
+  input?: unknown;
   /**
    * The absolute paths that it touches, where known.
    */
@@ -840,9 +832,7 @@ export interface ToolRequested {
   /**
    * Its arguments, whole.
    */
-  input: {
-    [k: string]: unknown;
-  };
+  input: unknown;
 }
 /**
  * A tool call ended.
@@ -1104,9 +1094,7 @@ export interface Raw {
   /**
    * The engine's line: its JSON value, or a string if it was not JSON.
    */
-  frame: {
-    [k: string]: unknown;
-  };
+  frame: unknown;
 }
 /**
  * The last event of a turn.
@@ -1127,9 +1115,7 @@ export interface TurnEnded {
   /**
    * The structured answer, checked against the turn's schema.
    */
-  output?: {
-    [k: string]: unknown;
-  };
+  output?: unknown;
   /**
    * The sum of this turn's `usage` events.
    */
@@ -1648,9 +1634,7 @@ export interface NewSession {
   /**
    * A JSON Schema that every answer must fit.
    */
-  schema?: {
-    [k: string]: unknown;
-  };
+  schema?: unknown;
   /**
    * MCP servers to connect to, by name.
    */
@@ -1742,9 +1726,7 @@ export interface CallerTool {
   /**
    * A JSON Schema for its arguments, which are an object.
    */
-  input_schema: {
-    [k: string]: unknown;
-  };
+  input_schema: unknown;
   /**
    * Whether it changes nothing. Such a tool may run in parallel, and under read-only access.
    */
@@ -1812,9 +1794,7 @@ export interface NewTurn {
   /**
    * A JSON Schema that the answer must fit, in place of the session's.
    */
-  schema?: {
-    [k: string]: unknown;
-  };
+  schema?: unknown;
 }
 /**
  * The answer to an `approval_requested` event.
