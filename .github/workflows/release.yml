@@ -36,11 +36,13 @@ jobs:
           python3 -m venv python
           python/bin/pip install packages/*.whl
           python/bin/kinet demo
-          npm install --prefix node --offline packages/*.tgz
+          mkdir node
           cd node
+          npm init --yes
+          npm install zod@4
+          npm install --offline ../packages/*.tgz
           node_modules/.bin/kinet --version
           cp "$GITHUB_WORKSPACE/clients/typescript/examples/agent.test.mjs" .
-          npm install zod@4
           node --test agent.test.mjs
       - name: Check the tag against Cargo.toml
         if: github.ref_type == 'tag'

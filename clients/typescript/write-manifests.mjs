@@ -13,6 +13,8 @@ write(clientFolder, {
   ...source,
   version,
   private: undefined,
+  browser: undefined,
+  prettier: undefined,
   scripts: undefined,
   devDependencies: undefined,
   optionalDependencies: Object.fromEntries(PLATFORMS.map((name) => [`kinet-${name}`, version])),

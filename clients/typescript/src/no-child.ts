@@ -1,4 +1,4 @@
-// What a bundler gives a browser in place of child.ts.
+// What the browser's bundle has in place of child.ts, by the `browser` field of package.json.
 import { invalid } from "./errors.js";
 
 export const ChildLink = {

@@ -1,4 +1,6 @@
+import { ChildLink } from "./child.js";
 import { invalid } from "./errors.js";
+import { HttpLink } from "./http.js";
 import type { Link } from "./link.js";
 import type { Connection, RunOptions, SessionOptions } from "./options.js";
 import type { NewSession } from "./protocol.js";
@@ -31,14 +33,13 @@ export async function run<Output = unknown>(prompt: string, options: RunOptions<
   }
 }
 
-/** Loads only the half that is used, so that a browser needs nothing of Node's. */
-async function connect(spec: NewSession, connection: Connection, signal?: AbortSignal): Promise<Link> {
+function connect(spec: NewSession, connection: Connection, signal?: AbortSignal): Promise<Link> {
   if (connection.server !== undefined) {
     if (connection.env) throw invalid("`env` has no effect with `server`. Set the variables where the server starts.");
-    return (await import("./http.js")).HttpLink.open(spec, connection, signal);
+    return HttpLink.open(spec, connection, signal);
   }
   for (const name of ["token", "reconnect_timeout"] as const) {
     if (connection[name] !== undefined) throw invalid(`\`${name}\` has no effect without \`server\`.`);
   }
-  return (await import("#child")).ChildLink.open(spec, connection.env, signal);
+  return ChildLink.open(spec, connection.env, signal);
 }

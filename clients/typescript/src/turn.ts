@@ -55,7 +55,7 @@ export class Turn<Output = unknown> implements AsyncIterable<Event>, PromiseLike
     if (!this.#isOver) await this.#sendCancel();
   }
 
-  /** Written by hand, since a generator takes several times as long for each event. */
+  // Not a generator, which would add several promises to each event.
   [Symbol.asyncIterator](): AsyncIterator<Event> {
     if (this.#events !== "kept") throw new TypeError("A turn's events can be read only once.");
     this.#events = "read";

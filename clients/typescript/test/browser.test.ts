@@ -53,7 +53,7 @@ test("a page runs a turn with a tool and an approval, bundled or not", async (t)
   const page = await browser.newPage();
   await page.goto(origin);
 
-  for (const module of ["/bundle.js", "/index.js"]) {
+  for (const module of ["/bundle.js", "/browser.js"]) {
     await model.script(callTool("title"), "It says Shop.", STALL);
     const told = await page.evaluate(story, { module, ...connection });
     assert.deepEqual(told, { text: "It says Shop.", outcome: "cancelled", refusal: true });

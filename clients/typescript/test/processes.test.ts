@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, readlinkSync, realpathSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test, type TestContext } from "node:test";
 import { ExitedError, NotInstalledError, run, session, tool } from "kinet";
@@ -78,8 +78,8 @@ test("a kinet that dies fails the turn, and later ones", async (t) => {
   await using chat = await session(model.options());
   const turn = chat.turn("Stall.");
   await hasRequests(model, 1);
-  const own = (await processesOf(model)).filter((pid) => readlinkSync(`/proc/${pid}/exe`) === realpathSync(BINARY));
-  process.kill(own[0]!, "SIGKILL");
+  const isChild = (pid: number) => readFileSync(`/proc/${pid}/status`, "utf8").includes(`PPid:\t${process.pid}\n`);
+  process.kill((await processesOf(model)).find(isChild)!, "SIGKILL");
   await assert.rejects(turn.result(), { name: ExitedError.name, message: /SIGKILL/ });
   await assert.rejects(chat.turn("Again.").result(), ExitedError);
 });
