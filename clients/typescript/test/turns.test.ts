@@ -10,8 +10,9 @@ import {
   SessionNotFoundError,
   tool,
 } from "kinet";
+import { callTool } from "kinet/testing";
 import { z } from "zod";
-import { collect, count, rig, TRANSPORTS } from "./support.js";
+import { collect, count, eventually, rig, TRANSPORTS } from "./support.js";
 
 for (const transport of TRANSPORTS) {
   describe(`turns over ${transport}`, () => {
@@ -54,16 +55,18 @@ for (const transport of TRANSPORTS) {
     });
 
     test("configure and steer reach the model", async (t) => {
-      const { model, options } = await rig(t, transport, [{ call: { named: { name: "wait", input: {} } } }]);
+      const { model, options } = await rig(t, transport, { steps: callTool("count"), repeat: true });
       await using chat = await session({ ...options, rules: "OLD RULE" });
-      let steered;
-      const steer = async () => {
-        steered = chat.steer("Also say please.");
-        await chat.configure({ title: "Steered" });
-      };
-      await chat.configure({ rules: "NEW RULE", tools: [tool({ name: "wait", description: "Waits.", run: steer })] });
-      await chat.turn("Go.");
-      await (steered as Promise<void> | undefined);
+      let calls = 0;
+      await chat.configure({
+        rules: "NEW RULE",
+        tools: [tool({ name: "count", description: "Counts.", run: () => ++calls })],
+      });
+      const turn = chat.turn("Go.");
+      await eventually("the tool was called", () => calls > 0);
+      await chat.steer("Also say please.");
+      await model.script("Stopping.");
+      assert.equal((await turn).text, "Stopping.");
       const received = await model.received();
       assert.deepEqual(
         ["OLD RULE", "NEW RULE", "Also say please."].map((text) => count(received, text)),
