@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { type AddressInfo, connect, createServer, type Socket } from "node:net";
 import { test, type TestContext } from "node:test";
-import { AuthError, NetworkError, run, session, SessionBusyError, type SessionInfo, tool } from "kinet";
+import { AuthError, NetworkError, run, session, tool } from "kinet";
 import { callTool } from "kinet/testing";
 import { collect, count, defer, eventually, hasRequests, rig, STALL } from "./support.js";
 
@@ -67,7 +67,7 @@ test("an op whose response is lost takes effect once", async (t) => {
   assert.deepEqual([count(received, "PAY NOW"), count(received, "PAYMENT-1")], [1, 1]);
 });
 
-test("a second client gets a lost turn's result once it has ended", async (t) => {
+test("a second client picks up a turn, and answers only what still waits", async (t) => {
   const { model, options } = await rig(t, "http", callTool("step", { n: 1 }), callTool("step", { n: 2 }), "Finished.");
   const { server, stop } = await proxy(t, options.server, () => undefined);
   const steps: string[] = [];
@@ -87,17 +87,9 @@ test("a second client gets a lost turn's result once it has ended", async (t) =>
   stop();
   await assert.rejects(turn.result(), NetworkError);
 
-  const again = () => run("Go.", { ...options, session: first.id, request_id: "job", tools: tools("second") });
-  await assert.rejects(again(), SessionBusyError);
-  const [address, headers] = [
-    `${String(options.server)}/v1/sessions/${first.id}`,
-    { authorization: `Bearer ${options.token}` },
-  ];
-  await fetch(`${address}/cancel`, { method: "POST", headers });
-  const isIdle = async () => !((await (await fetch(address, { headers })).json()) as SessionInfo).in_turn;
-  await eventually("the turn ended", isIdle);
-  assert.deepEqual([(await again()).outcome, steps], ["cancelled", ["first 1", "first 2"]]);
-  assert.match(await model.received(), /STEP 1 BY first/);
+  const result = await run("Go.", { ...options, session: first.id, request_id: "job", tools: tools("second") });
+  assert.deepEqual([result.text, steps], ["Finished.", ["first 1", "first 2", "second 2"]]);
+  assert.match(await model.received(), /STEP 1 BY first.*STEP 2 BY second/s);
 });
 
 test("a server that stays away, a wrong token and a wider access are each named", async (t) => {
