@@ -13,7 +13,7 @@ export type Event = {
    */
   session: string;
   /**
-   * The turn, from 1. A notice between turns has none.
+   * The turn, from 1. An event between turns has none.
    */
   turn?: number | null;
   /**
@@ -34,6 +34,9 @@ export type AgentEvent =
     })
   | (EngineReady & {
       type: "engine_ready";
+    })
+  | (EngineSwitched & {
+      type: "engine_switched";
     })
   | (Text & {
       type: "text_delta";
@@ -92,6 +95,9 @@ export type AgentEvent =
   | (TurnEnded & {
       type: "turn_ended";
     })
+  | (Reverted & {
+      type: "reverted";
+    })
   | {
       type: "unknown";
     };
@@ -107,6 +113,30 @@ export type Block = "rules" | "context" | "memory" | "unknown";
  * Whether and how a piece reaches the model.
  */
 export type PieceStatus = "injected" | "cut" | "native" | "listed" | "unchanged" | "duplicate" | "skipped" | "unknown";
+/**
+ * The class of an [`Error`], the same on every engine.
+ */
+export type ErrorKind =
+  | "not_installed"
+  | "auth"
+  | "rate_limited"
+  | "quota"
+  | "overloaded"
+  | "network"
+  | "input_too_large"
+  | "invalid_request"
+  | "unsupported"
+  | "prompt_refused"
+  | "session_not_found"
+  | "session_busy"
+  | "limit_reached"
+  | "output_schema"
+  | "timeout"
+  | "engine_exited"
+  | "interrupted"
+  | "storage"
+  | "conflict"
+  | "other";
 /**
  * What sort of thing a tool does.
  */
@@ -143,30 +173,6 @@ export type Outcome = "completed" | "cancelled" | "failed" | "unknown";
  * Why the model stopped.
  */
 export type StopReason = "end_turn" | "max_tokens" | "max_steps" | "refusal" | "unknown";
-/**
- * The class of an [`Error`], the same on every engine.
- */
-export type ErrorKind =
-  | "not_installed"
-  | "auth"
-  | "rate_limited"
-  | "quota"
-  | "overloaded"
-  | "network"
-  | "input_too_large"
-  | "invalid_request"
-  | "unsupported"
-  | "prompt_refused"
-  | "session_not_found"
-  | "session_busy"
-  | "limit_reached"
-  | "output_schema"
-  | "timeout"
-  | "engine_exited"
-  | "interrupted"
-  | "storage"
-  | "conflict"
-  | "other";
 /**
  * What happens when the agent wants more than its access level allows unasked.
  */
@@ -281,6 +287,10 @@ export type Op =
        */
       effort?: string | null;
       /**
+       * Where a turn goes on when its engine is out of quota, overloaded or logged out: each `ENGINE` or `ENGINE:MODEL`.
+       */
+      fallback?: string[] | null;
+      /**
        * More arguments for the CLI of the engine that the session opens on.
        */
       engine_args?: string[] | null;
@@ -292,6 +302,14 @@ export type Op =
        * More folders for the workspace.
        */
       add_dirs?: string[] | null;
+      /**
+       * Gives a new session a git worktree of its own, which starts from the checkout as it is.
+       */
+      worktree?: boolean | null;
+      /**
+       * With `false`, no checkpoints are taken, so that turns have no `changes` and cannot be undone.
+       */
+      checkpoints?: boolean | null;
       /**
        * What the agent may do unasked. By default a resumed session's own level, or else `workspace`.
        */
@@ -375,6 +393,10 @@ export type Op =
        */
       title?: string | null;
       /**
+       * A name that the attempts at one task share, so that the console shows them side by side.
+       */
+      comparison?: string | null;
+      /**
        * The id for a new session: up to 64 letters, digits and `-`.
        */
       id?: string | null;
@@ -394,6 +416,41 @@ export type Op =
        * Stores nothing.
        */
       ephemeral?: boolean | null;
+    }
+  | {
+      type: "undo";
+      /**
+       * The first of them. By default, only the last turn that still counts.
+       */
+      turn?: number | null;
+      /**
+       * Only say what would change.
+       */
+      dry_run?: boolean;
+    }
+  | {
+      type: "redo";
+      /**
+       * Only say what would change.
+       */
+      dry_run?: boolean;
+    }
+  | {
+      type: "diff";
+      /**
+       * Those of this turn alone. By default, those of the whole session.
+       */
+      turn?: number | null;
+    }
+  | {
+      type: "apply";
+    }
+  | {
+      type: "check";
+      /**
+       * A line for the shell, which runs in the working directory.
+       */
+      command: string;
     };
 /**
  * A PNG, JPEG, GIF or WebP image. Only `kinet chat --json` takes a path.
@@ -572,6 +629,9 @@ export interface Schemas {
   PieceStatus?: PieceStatus;
   ContextInjected?: ContextInjected;
   EngineReady?: EngineReady;
+  Error?: Error;
+  ErrorKind?: ErrorKind;
+  EngineSwitched?: EngineSwitched;
   Text?: Text;
   Retracted?: Retracted;
   Steered?: Steered;
@@ -598,9 +658,8 @@ export interface Schemas {
   Raw?: Raw;
   Outcome?: Outcome;
   StopReason?: StopReason;
-  Error?: Error;
-  ErrorKind?: ErrorKind;
   TurnEnded?: TurnEnded;
+  Reverted?: Reverted;
   ServerInfo?: ServerInfo;
   Failure?: Failure;
   EngineStatus?: EngineStatus;
@@ -622,6 +681,8 @@ export interface Schemas {
   CallerTool?: CallerTool;
   Fork?: Fork;
   OpResult?: OpResult;
+  Restored?: Restored;
+  Checked?: Checked;
   Op?: Op;
   Attachment?: Attachment;
   TurnAccepted?: TurnAccepted;
@@ -629,6 +690,7 @@ export interface Schemas {
   NewAnswer?: NewAnswer;
   NewSteer?: NewSteer;
   Cancellation?: Cancellation;
+  Patch?: Patch;
   MemoryListing?: MemoryListing;
   Memory?: Memory;
   MemoryKind?: MemoryKind;
@@ -752,6 +814,48 @@ export interface EngineReady {
    * Where its credentials come from, such as a variable's name. Never a secret.
    */
   auth?: string | null;
+}
+/**
+ * An engine could not go on, and the turn goes on with the next fallback.
+ */
+export interface EngineSwitched {
+  /**
+   * The engine that failed.
+   */
+  from: string;
+  /**
+   * The engine that goes on.
+   */
+  to: string;
+  /**
+   * Its model, if one was chosen.
+   */
+  model?: string | null;
+  /**
+   * The failure.
+   */
+  error: Error;
+}
+/**
+ * A failure, from a library call or inside a `turn_ended` event. The message names the cause and the fix.
+ */
+export interface Error {
+  /**
+   * What went wrong, for a program to branch on.
+   */
+  kind: ErrorKind;
+  /**
+   * What went wrong, for a person.
+   */
+  message: string;
+  /**
+   * Whether the same request may succeed later.
+   */
+  retryable?: boolean;
+  /**
+   * When to try again, in Unix milliseconds, if the provider said.
+   */
+  retry_at?: number | null;
 }
 /**
  * Text under an id.
@@ -887,6 +991,10 @@ export interface Change {
    * Whether the diff was cut.
    */
   truncated?: boolean;
+  /**
+   * Whether the file is too large for a checkpoint, or cannot be read. An undo leaves such a file as it is.
+   */
+  unkept?: boolean;
 }
 /**
  * The agent waits for permission or, if there are `questions`, for answers.
@@ -1117,6 +1225,10 @@ export interface TurnEnded {
    */
   output?: unknown;
   /**
+   * The turn's net effect on the workspace, whatever made it. Absent if the turn has no checkpoint.
+   */
+  changes?: Change[] | null;
+  /**
    * The sum of this turn's `usage` events.
    */
   usage?: Usage | null;
@@ -1134,25 +1246,25 @@ export interface TurnEnded {
   error?: Error | null;
 }
 /**
- * A failure, from a library call or inside a `turn_ended` event. The message names the cause and the fix.
+ * An undo, or the redo that takes it back.
  */
-export interface Error {
+export interface Reverted {
   /**
-   * What went wrong, for a program to branch on.
+   * The turns that no longer count or, after a redo, that count again.
    */
-  kind: ErrorKind;
+  turns: number[];
   /**
-   * What went wrong, for a person.
+   * Whether it is a redo.
    */
-  message: string;
+  redo?: boolean;
   /**
-   * Whether the same request may succeed later.
+   * The changes.
    */
-  retryable?: boolean;
+  changes?: Change[];
   /**
-   * When to try again, in Unix milliseconds, if the provider said.
+   * The files that stay as they are: those that no checkpoint could keep, and those that cannot be written.
    */
-  retry_at?: number | null;
+  left?: string[];
 }
 /**
  * What the server was started with.
@@ -1290,6 +1402,10 @@ export interface Capabilities {
    * It runs sub-agents.
    */
   sub_agents?: boolean;
+  /**
+   * It can go back to the end of an earlier turn. Without this, an undo has its conversation retold from the log.
+   */
+  rewind?: boolean;
 }
 /**
  * A model that an engine offers.
@@ -1543,6 +1659,14 @@ export interface SessionInfo {
    */
   forked_from?: string | null;
   /**
+   * The root of its worktree, if it has one. `cwd` is then the folder in the checkout.
+   */
+  worktree?: string | null;
+  /**
+   * The name that it shares with the other attempts at its task.
+   */
+  comparison?: string | null;
+  /**
    * Why it cannot be resumed, if its record cannot be read. The other fields then come from its log.
    */
   damaged?: string | null;
@@ -1564,6 +1688,10 @@ export interface NewSession {
    */
   effort?: string | null;
   /**
+   * Where a turn goes on when its engine is out of quota, overloaded or logged out: each `ENGINE` or `ENGINE:MODEL`.
+   */
+  fallback?: string[] | null;
+  /**
    * More arguments for the CLI of the engine that the session opens on.
    */
   engine_args?: string[] | null;
@@ -1575,6 +1703,14 @@ export interface NewSession {
    * More folders for the workspace.
    */
   add_dirs?: string[] | null;
+  /**
+   * Gives a new session a git worktree of its own, which starts from the checkout as it is.
+   */
+  worktree?: boolean | null;
+  /**
+   * With `false`, no checkpoints are taken, so that turns have no `changes` and cannot be undone.
+   */
+  checkpoints?: boolean | null;
   /**
    * What the agent may do unasked. By default a resumed session's own level, or else `workspace`.
    */
@@ -1657,6 +1793,10 @@ export interface NewSession {
    * The name in a list of sessions. By default the start of the first prompt.
    */
   title?: string | null;
+  /**
+   * A name that the attempts at one task share, so that the console shows them side by side.
+   */
+  comparison?: string | null;
   /**
    * The id for a new session: up to 64 letters, digits and `-`.
    */
@@ -1748,6 +1888,48 @@ export interface OpResult {
    * For a cancel, whether there was such a turn to cancel.
    */
   cancelled?: boolean | null;
+  /**
+   * For an undo or a redo, what it did or would do.
+   */
+  reverted?: Reverted | null;
+  /**
+   * For a diff, a patch that `git apply` takes in the project's root.
+   */
+  patch?: string | null;
+  /**
+   * For an apply, what it did to the checkout.
+   */
+  applied?: Restored | null;
+  /**
+   * For a check, how it went.
+   */
+  checked?: Checked | null;
+}
+/**
+ * What an undo, a redo or an apply does to the files.
+ */
+export interface Restored {
+  /**
+   * The changes.
+   */
+  changes?: Change[];
+  /**
+   * The files that stay as they are: those that no checkpoint could keep, and those that cannot be written.
+   */
+  left?: string[];
+}
+/**
+ * How a check went.
+ */
+export interface Checked {
+  /**
+   * Whether the command exited with 0.
+   */
+  passed: boolean;
+  /**
+   * The end of what it printed.
+   */
+  output: string;
 }
 /**
  * The turn is running or queued. Whatever becomes of it is in the events.
@@ -1836,6 +2018,12 @@ export interface Cancellation {
    * Whether this server was running a turn of the session.
    */
   cancelled: boolean;
+}
+/**
+ * Changes, as `git apply` takes them in the project's root.
+ */
+export interface Patch {
+  patch: string;
 }
 /**
  * What could be read, and what could not.

@@ -1,6 +1,8 @@
 //! Parsing the command line, and starting the command.
 
+mod changes;
 mod chat;
+mod compare;
 mod context;
 mod demo;
 mod doctor;
@@ -49,6 +51,16 @@ enum Command {
     Run(run::Arguments),
     /// Take many turns on a warm engine
     Chat(chat::Arguments),
+    /// Run one task on several engines side by side, each in a worktree
+    Compare(Box<compare::Arguments>),
+    /// Print what a session has changed, as a patch
+    Diff(changes::DiffArguments),
+    /// Take back the last turn: its changes, and the model's memory of it
+    Undo(changes::UndoArguments),
+    /// Take the last undo back
+    Redo(changes::RedoArguments),
+    /// Bring the changes in a session's worktree to the checkout
+    Apply(changes::ApplyArguments),
     /// Serve sessions over HTTP, SSE and AG-UI, with a console for the browser
     Serve(serve::Http),
     /// Be an agent for an editor, by the Agent Client Protocol on stdio
@@ -92,6 +104,11 @@ pub fn main() -> ExitCode {
     let status = match command {
         Command::Run(arguments) => block_on(run::main(arguments)),
         Command::Chat(arguments) => block_on(chat::main(arguments)),
+        Command::Compare(arguments) => block_on(compare::main(*arguments)),
+        Command::Diff(arguments) => changes::print_diff(&arguments),
+        Command::Undo(arguments) => block_on(changes::undo(arguments)),
+        Command::Redo(arguments) => block_on(changes::redo(arguments)),
+        Command::Apply(arguments) => block_on(changes::apply(arguments)),
         Command::Serve(arguments) => block_on(serve::http(arguments)),
         Command::Acp(arguments) => block_on(serve::acp(arguments)),
         Command::Verify(arguments) => block_on(verify::verify(arguments)),

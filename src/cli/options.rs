@@ -25,6 +25,9 @@ pub struct SessionOptions {
     /// How hard the model thinks, such as low, medium or high
     #[arg(long, value_name = "LEVEL")]
     effort: Option<String>,
+    /// Go on there when the engine is out of quota, overloaded or logged out. Repeat it for more
+    #[arg(long, value_name = "ENGINE[:MODEL]")]
+    fallback: Vec<String>,
     /// Add one argument to the engine's own command line, such as --engine-arg=--fallback-model=sonnet
     #[arg(long, value_name = "ARG", allow_hyphen_values = true)]
     engine_arg: Vec<String>,
@@ -79,6 +82,12 @@ struct History {
     /// Store nothing
     #[arg(long)]
     ephemeral: bool,
+    /// Work in a git worktree of the session's own. `kinet apply` brings the changes back
+    #[arg(long)]
+    worktree: bool,
+    /// Take no checkpoints, so that turns cannot be undone
+    #[arg(long)]
+    no_checkpoints: bool,
 }
 
 #[derive(Args)]
@@ -135,7 +144,7 @@ pub struct Grants {
 }
 
 #[derive(Args)]
-struct Limits {
+pub struct Limits {
     /// Seconds in all
     #[arg(long, value_name = "S", value_parser = seconds)]
     timeout: Option<Duration>,
@@ -205,6 +214,7 @@ impl SessionOptions {
         set(&mut spec.engine, self.engine.clone());
         set(&mut spec.model, self.model.clone());
         set(&mut spec.effort, self.effort.clone());
+        add(&mut spec.fallback, self.fallback.clone());
         add(&mut spec.engine_args, self.engine_arg.clone());
         set(&mut spec.cwd, self.cwd.clone());
         add(&mut spec.add_dirs, self.add_dir.clone());
@@ -220,26 +230,43 @@ impl SessionOptions {
         set(&mut spec.latest, self.history.latest.then_some(true));
         set(&mut spec.fork, self.history.fork.then_some(Fork::Resumed(true)));
         set(&mut spec.ephemeral, self.history.ephemeral.then_some(true));
+        set(&mut spec.worktree, self.history.worktree.then_some(true));
+        set(&mut spec.checkpoints, self.history.no_checkpoints.then_some(false));
 
-        set(&mut spec.timeout, self.limits.timeout.map(|time| time.as_secs_f64()));
-        set(&mut spec.idle_timeout, self.limits.idle_timeout.map(|time| time.as_secs_f64()));
-        set(&mut spec.max_steps, self.limits.max_steps);
-        set(&mut spec.max_tokens, self.limits.max_tokens);
-        set(&mut spec.max_cost, self.limits.max_cost);
-
-        set(&mut spec.access, self.permissions.access);
-        set(&mut spec.approve, self.permissions.approve);
-        self.permissions.grants.add_to(&mut spec);
-        let policy = *spec.approve.get_or_insert(if can_answer { Approve::Ask } else { Approve::Deny });
-        if policy == Approve::Ask && !can_answer {
-            let message = "--approve ask needs a terminal. Use allow or deny, or `kinet chat --json`.";
-            return Err(UsageError(message.to_owned()).into());
+        self.limits.add_to(&mut spec);
+        self.permissions.add_to(&mut spec);
+        if can_answer {
+            spec.approve.get_or_insert(Approve::Ask);
+        } else {
+            refuse_asking(&spec, "--approve ask needs a terminal. Use allow or deny, or `kinet chat --json`.")?;
         }
         Ok(spec)
     }
 
     pub fn images(&self) -> Result<Vec<Image>, kinet::Error> {
         self.image.iter().map(Image::load).collect()
+    }
+}
+
+pub fn refuse_asking(spec: &SessionSpec, why: &str) -> Result<(), UsageError> {
+    if spec.approve == Some(Approve::Ask) { Err(UsageError(why.to_owned())) } else { Ok(()) }
+}
+
+impl Limits {
+    pub fn add_to(&self, spec: &mut SessionSpec) {
+        set(&mut spec.timeout, self.timeout.map(|time| time.as_secs_f64()));
+        set(&mut spec.idle_timeout, self.idle_timeout.map(|time| time.as_secs_f64()));
+        set(&mut spec.max_steps, self.max_steps);
+        set(&mut spec.max_tokens, self.max_tokens);
+        set(&mut spec.max_cost, self.max_cost);
+    }
+}
+
+impl Permissions {
+    pub fn add_to(&self, spec: &mut SessionSpec) {
+        set(&mut spec.access, self.access);
+        set(&mut spec.approve, self.approve);
+        self.grants.add_to(spec);
     }
 }
 

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use kinet::{Prompt, Runner};
 
+use super::changes::point_to_worktree;
 use super::follow::Follower;
 use super::input;
 use super::options::{SessionOptions, session};
@@ -25,7 +26,8 @@ pub async fn main(Arguments { prompt, no_stdin, options }: Arguments) -> Result<
     let signals = Signals::watch()?;
     let terminal = Terminal::open();
     // Lazy, so that an engine that cannot start still gives a turn with a start and an end.
-    let builder = session(&Runner::new()?, options.spec(terminal.is_some())?).lazy(true);
+    let runner = Runner::new()?;
+    let builder = session(&runner, options.spec(terminal.is_some())?).lazy(true);
     let images = options.images()?;
     let start = async { anyhow::Ok((input::prompt(prompt, no_stdin).await?, builder.open().await?)) };
     let ((text, notice), session) = tokio::select! {
@@ -45,6 +47,9 @@ pub async fn main(Arguments { prompt, no_stdin, options }: Arguments) -> Result<
         followed = followed.and(follower.follow(notice).await);
     }
     let status = signals.status().unwrap_or(follower.status(options.permissions.denied_ok));
+    if !options.json {
+        point_to_worktree(&runner, session.id());
+    }
     session.close().await;
     followed?;
     Ok(status)

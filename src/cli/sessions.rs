@@ -35,6 +35,9 @@ pub enum Command {
         /// Their ids, or the start of each
         #[arg(required = true)]
         ids: Vec<String>,
+        /// Even one whose worktree has changes that were never applied
+        #[arg(long)]
+        force: bool,
     },
 }
 
@@ -61,7 +64,8 @@ pub fn main(command: Command) -> Result<Status> {
             out.flush()?;
             warn_of_damage(&events);
         }
-        Command::Remove { ids } => ids.iter().try_for_each(|id| runner.remove_session(id))?,
+        Command::Remove { ids, force: true } => ids.iter().try_for_each(|id| runner.discard_session(id))?,
+        Command::Remove { ids, .. } => ids.iter().try_for_each(|id| runner.remove_session(id))?,
     }
     Ok(Status::Completed)
 }

@@ -83,6 +83,8 @@ pub struct Capabilities {
     pub plans: bool,
     /// It runs sub-agents.
     pub sub_agents: bool,
+    /// It can go back to the end of an earlier turn. Without this, an undo has its conversation retold from the log.
+    pub rewind: bool,
 }
 
 /// What a check found out about a usable engine.

@@ -20,6 +20,7 @@ pub(crate) struct Roster {
     pub engines: Vec<Arc<dyn Engine>>,
     pub broken: Vec<Broken>,
     pub configured_engine: Option<String>,
+    pub configured_fallback: Vec<String>,
     pub configured_models: BTreeMap<String, String>,
     /// The folder that holds a mark for each engine that was found usable.
     pub marks: Option<PathBuf>,

@@ -49,6 +49,9 @@ pub struct Setup {
     pub state: Option<Value>,
     /// Whether `state` came from another session, whose conversation must stay as it is.
     pub fork: bool,
+    /// Whether the conversation has gone on since `state` was saved. The engine must then go on from just that point,
+    /// in a copy, or else answer `SessionNotFound`. Only one that has the capability `rewind` is asked to.
+    pub rewind: bool,
     /// A private folder for the engine's files, not yet created. A fork starts with a copy. `None` in an ephemeral
     /// session, where the engine should store nothing on disk.
     pub state_dir: Option<PathBuf>,

@@ -103,7 +103,8 @@ impl<'a> Checker<'a> {
             require(last.is_none_or(|last| number - 1 == last), || format!("turn {number} follows {last:?}"))?;
             self.turn = Some(number);
         }
-        let may_stand_alone = matches!(event.body, AgentEvent::Notice(_) | AgentEvent::Unknown);
+        let may_stand_alone =
+            matches!(event.body, AgentEvent::Notice(_) | AgentEvent::Reverted(_) | AgentEvent::Unknown);
         require(self.turn.is_some() || may_stand_alone, || "an event outside any turn".to_owned())?;
         require(event.turn == self.turn, || format!("marked as turn {:?} during {:?}", event.turn, self.turn))?;
         let stranger = event.agent.as_deref().filter(|agent| !self.tool_ids.contains(agent));

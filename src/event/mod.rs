@@ -13,6 +13,7 @@
 //! ```
 
 mod approval;
+mod attempts;
 mod grammar;
 mod quota;
 mod tool;
@@ -23,6 +24,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 pub use approval::{Answer, ApprovalRequested, ApprovalResolved, DecidedBy, Decision, Question};
+pub use attempts::{EngineSwitched, Restored, Reverted};
 pub use grammar::{GrammarError, check_grammar};
 pub use quota::Quota;
 pub use tool::{Change, ChangeKind, ToolCompleted, ToolKind, ToolRequested, ToolStarted, ToolStatus};
@@ -48,6 +50,8 @@ pub enum AgentEvent {
     ContextInjected(ContextInjected),
     /// The engine is up.
     EngineReady(EngineReady),
+    /// The turn goes on with another engine or model.
+    EngineSwitched(EngineSwitched),
     /// More of a text.
     #[from(skip)]
     TextDelta(Text),
@@ -91,6 +95,8 @@ pub enum AgentEvent {
     Raw(Raw),
     /// The last event of every turn.
     TurnEnded(TurnEnded),
+    /// Turns were undone or redone. This comes between turns.
+    Reverted(Reverted),
     /// An event from a later version.
     #[serde(other)]
     Unknown,
@@ -255,7 +261,7 @@ pub struct Event {
     pub seq: Option<u64>,
     /// The session's id.
     pub session: String,
-    /// The turn, from 1. A notice between turns has none.
+    /// The turn, from 1. An event between turns has none.
     pub turn: Option<u32>,
     /// Unix time in milliseconds.
     pub time: u64,

@@ -149,6 +149,9 @@ pub struct Change {
     /// Whether the diff was cut.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub truncated: bool,
+    /// Whether the file is too large for a checkpoint, or cannot be read. An undo leaves such a file as it is.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unkept: bool,
 }
 
 impl Change {
@@ -158,7 +161,7 @@ impl Change {
         let side = |absent: ChangeKind| if kind == absent { "/dev/null".into() } else { path.to_string_lossy() };
         let diff = (!hunks.is_empty())
             .then(|| format!("--- {}\n+++ {}\n{hunks}", side(ChangeKind::Add), side(ChangeKind::Delete)));
-        Self { path, kind, from: None, diff, truncated: false }
+        Self { path, kind, from: None, diff, truncated: false, unkept: false }
     }
 
     /// The change from one text to another. `None` stands for a file that does not exist.
@@ -195,7 +198,7 @@ pub enum ChangeKind {
     Unknown,
 }
 
-fn lossy_paths<S: serde::Serializer>(paths: &[PathBuf], out: S) -> Result<S::Ok, S::Error> {
+pub(super) fn lossy_paths<S: serde::Serializer>(paths: &[PathBuf], out: S) -> Result<S::Ok, S::Error> {
     out.collect_seq(paths.iter().map(|path| path.to_string_lossy()))
 }
 

@@ -7,6 +7,7 @@ use serde::de::value::StrDeserializer;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_with::skip_serializing_none;
 
+use super::tool::Change;
 use crate::Error;
 use crate::blocks::PieceReport;
 
@@ -161,6 +162,8 @@ pub struct TurnEnded {
     pub text: Option<String>,
     /// The structured answer, checked against the turn's schema.
     pub output: Option<serde_json::Value>,
+    /// The turn's net effect on the workspace, whatever made it. Absent if the turn has no checkpoint.
+    pub changes: Option<Vec<Change>>,
     /// The sum of this turn's `usage` events.
     pub usage: Option<Usage>,
     /// How many tool calls were denied. A lower bound, since an engine may not show them all.

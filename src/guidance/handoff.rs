@@ -11,7 +11,7 @@ use crate::event::{AgentEvent, ChangeKind, Event, Outcome, ToolStatus};
 use crate::{Error, ErrorKind};
 
 /// The characters that one handoff may take.
-const BUDGET: usize = 24_000;
+pub(super) const BUDGET: usize = 24_000;
 const PROMPT_CHARS: usize = 3_000;
 const ANSWER_CHARS: usize = 4_000;
 const LIST_ITEMS: usize = 25;
@@ -53,7 +53,7 @@ pub(crate) fn piece(digests: &[TurnDigest], seen: u32, engine: &str) -> Option<P
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct TurnDigest {
-    number: u32,
+    pub number: u32,
     engine: String,
     /// Whether the agent said or did anything.
     acted: bool,
@@ -89,6 +89,11 @@ impl TurnDigest {
         })
     }
 
+    /// That of a turn which was undone.
+    pub(crate) fn forgotten(self) -> Self {
+        Self { text: String::new(), ..self }
+    }
+
     /// A turn in which nothing happened matters only when the user took its prompt to another engine.
     fn is_worth_telling(&self, engine: &str) -> bool {
         self.acted || (self.engine != engine && !self.cancelled)
@@ -101,6 +106,7 @@ impl TurnDigest {
         for event in events {
             match &event.body {
                 AgentEvent::TurnStarted(start) => (engine, prompt) = (&start.engine, start.prompt.clone()),
+                AgentEvent::EngineSwitched(switch) => engine = &switch.to,
                 AgentEvent::Steered(steer) => prompt = paragraphs([&prompt, &steer.text]),
                 AgentEvent::TextCompleted(text) if event.agent.is_none() => (answer, acted) = (&text.text, true),
                 AgentEvent::ToolStarted(tool) => {
@@ -150,7 +156,7 @@ impl TurnDigest {
 }
 
 /// Quoted, so that a heading in an old message cannot pass for one of the handoff's own.
-fn quoted(label: &str, text: &str, chars: usize) -> String {
+pub(super) fn quoted(label: &str, text: &str, chars: usize) -> String {
     if text.is_empty() {
         return String::new();
     }

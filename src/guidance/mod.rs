@@ -6,6 +6,7 @@ mod guide;
 pub(crate) mod handoff;
 pub(crate) mod ledger;
 mod memory_budget;
+pub(crate) mod progress;
 mod report;
 mod review;
 pub(crate) mod touched;

@@ -19,7 +19,7 @@ mod spelling;
 
 pub use caller_tool::CallerTool;
 pub use mcp_server::McpServer;
-pub use op::{Cancel, Op, OpResult, Reply, Steer, ToolReply};
+pub use op::{Cancel, Check, Checked, Diff, Op, OpResult, Redo, Reply, Steer, ToolReply, Undo};
 pub use prompt::Prompt;
 pub(crate) use prompt::check_size;
 pub use spec::{Approve, Fork, SessionSpec};

@@ -12,8 +12,9 @@ use crate::event::Access;
 use crate::tool::ToolSpec;
 
 /// The fields that each turn reads anew.
-const PER_TURN: [&str; 11] = [
+const PER_TURN: [&str; 12] = [
     "effort",
+    "fallback",
     "rules",
     "context",
     "memory",
@@ -38,12 +39,18 @@ pub struct SessionSpec {
     pub model: Option<String>,
     /// How hard the model thinks, such as `low` or `high`. An empty string stands for the engine's default.
     pub effort: Option<String>,
+    /// Where a turn goes on when its engine is out of quota, overloaded or logged out: each `ENGINE` or `ENGINE:MODEL`.
+    pub fallback: Option<Vec<String>>,
     /// More arguments for the CLI of the engine that the session opens on.
     pub engine_args: Option<Vec<String>>,
     /// The working directory. By default a resumed session's own.
     pub cwd: Option<PathBuf>,
     /// More folders for the workspace.
     pub add_dirs: Option<Vec<PathBuf>>,
+    /// Gives a new session a git worktree of its own, which starts from the checkout as it is.
+    pub worktree: Option<bool>,
+    /// With `false`, no checkpoints are taken, so that turns have no `changes` and cannot be undone.
+    pub checkpoints: Option<bool>,
     /// What the agent may do unasked. By default a resumed session's own level, or else `workspace`.
     pub access: Option<Access>,
     /// What happens when it wants more.
@@ -90,6 +97,8 @@ pub struct SessionSpec {
     pub learn: Option<bool>,
     /// The name in a list of sessions. By default the start of the first prompt.
     pub title: Option<String>,
+    /// A name that the attempts at one task share, so that the console shows them side by side.
+    pub comparison: Option<String>,
     /// The id for a new session: up to 64 letters, digits and `-`.
     pub id: Option<String>,
     /// The id of a stored session to go on with.
@@ -167,7 +176,9 @@ impl SessionSpec {
 
     /// The fields that any later opening may take over. None of them lets the agent do more, or needs this caller.
     pub(crate) fn harmless_part(&self) -> Result<Self, Error> {
-        let is_harmless = |(name, _): &(String, Value)| name == "discovery" || PER_TURN.contains(&name.as_str());
+        let is_harmless = |(name, _): &(String, Value)| {
+            ["discovery", "checkpoints"].contains(&name.as_str()) || PER_TURN.contains(&name.as_str())
+        };
         Self::from_json(self.to_json().into_iter().filter(is_harmless))
     }
 
@@ -218,6 +229,11 @@ impl SessionSpec {
         if self.learn == Some(true) && self.is_ephemeral() {
             return Err(Error::invalid(
                 "`.learn()` stores proposals, and `.ephemeral()` stores nothing. Leave one out.",
+            ));
+        }
+        if self.worktree == Some(true) && self.is_ephemeral() {
+            return Err(Error::invalid(
+                "`.worktree()` is kept with its session, and `.ephemeral()` keeps nothing. Leave one out.",
             ));
         }
         if let Some(pattern) = self.allow_commands.iter().flatten().find(|pattern| !is_simple_command(pattern)) {

@@ -3,16 +3,18 @@
 use crate::Error;
 
 /// Each option's method, flag and field. Messages are written with the method, as in `` `.max_steps()` ``.
-const OPTIONS: [(&str, &str, &str); 25] = [
+const OPTIONS: [(&str, &str, &str); 28] = [
     ("access", "--access", "access"),
     ("add_dir", "--add-dir", "add_dirs"),
     ("allow_command", "--allow-command", "allow_commands"),
+    ("checkpoints", "--no-checkpoints", "checkpoints"),
     ("cwd", "--cwd", "cwd"),
     ("discovery", "--no-discovery", "discovery"),
     ("effort", "--effort", "effort"),
     ("engine", "--engine", "engine"),
     ("engine_arg", "--engine-arg", "engine_args"),
     ("ephemeral", "--ephemeral", "ephemeral"),
+    ("fallback", "--fallback", "fallback"),
     ("fork", "--fork", "fork"),
     ("id", "`id`", "id"),
     ("idle_timeout", "--idle-timeout", "idle_timeout"),
@@ -29,6 +31,7 @@ const OPTIONS: [(&str, &str, &str); 25] = [
     ("schema", "--schema", "schema"),
     ("timeout", "--timeout", "timeout"),
     ("trust", "--trust", "trust"),
+    ("worktree", "--worktree", "worktree"),
 ];
 
 /// How errors and notices name an option.

@@ -24,6 +24,7 @@ pub(super) struct Config {
     #[serde(rename = "version")]
     _version: Version,
     pub engine: Option<String>,
+    pub fallback: Vec<String>,
     pub access: AccessSettings,
     pub context: ContextSettings,
     pub knowledge: KnowledgeSettings,

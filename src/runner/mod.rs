@@ -5,6 +5,7 @@ mod index;
 mod open;
 mod session_builder;
 mod wiring;
+mod worktrees;
 
 use std::ffi::OsString;
 use std::fmt;
@@ -25,6 +26,7 @@ use crate::event::Access;
 use crate::guidance::GuidanceFile;
 use crate::process::{AGENT_VARIABLE, Confinement, Sandbox};
 use crate::request::{SessionSpec, Spelling};
+use crate::session::patch;
 use crate::store::{SessionInfo, StoredEvents};
 use crate::tool::Tool;
 use crate::workspace::{Project, TrustStore};
@@ -160,9 +162,25 @@ impl Runner {
         self.wiring.store.events(&self.wiring.store.resolve(id)?, from_seq)
     }
 
-    /// Deletes a stored session that nobody has open. What a CLI stored of it in its own folder stays.
+    /// A patch for `git apply` in the project's root: what one turn changed, or else the whole session. It takes no lock.
+    pub fn diff(&self, id: &str, turn: Option<u32>) -> Result<String, Error> {
+        let record = self.wiring.store.record(&self.wiring.store.resolve(id)?)?;
+        patch(&mut self.wiring.checkpoints(&record)?, &record, &self.wiring.store.marks(&record.id), turn)
+    }
+
+    /// Deletes a stored session that nobody has open, with its checkpoints and its worktree. One whose worktree has
+    /// changes that were never applied is refused. What a CLI stored of it in its own folder stays.
     pub fn remove_session(&self, id: &str) -> Result<(), Error> {
-        self.wiring.store.remove(&self.wiring.store.resolve(id)?)
+        self.wiring
+            .store
+            .remove(&self.wiring.store.resolve(id)?, |record| worktrees::release(&self.wiring, record, false))
+    }
+
+    /// The same, even if changes in its worktree are lost.
+    pub fn discard_session(&self, id: &str) -> Result<(), Error> {
+        self.wiring
+            .store
+            .remove(&self.wiring.store.resolve(id)?, |record| worktrees::release(&self.wiring, record, true))
     }
 
     /// Trusts the hooks, MCP servers and settings that apply in `cwd`, until they change. Gives their paths.

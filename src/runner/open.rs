@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use super::wiring::Wiring;
+use super::worktrees;
 use crate::Error;
 use crate::base::error::Logged;
 use crate::base::{off_runtime, secrets};
-use crate::request::{Fork, McpServer, Prompt, SessionSpec};
-use crate::session::{Hosting, Services, Session, check_schema};
+use crate::request::{Fork, McpServer, SessionSpec};
+use crate::session::{Hosting, Keeping, Services, Session, check_schema};
 use crate::store::{OpenSession, SessionRecord};
 use crate::workspace::{Project, existing_folder};
 
@@ -27,13 +28,26 @@ pub(super) async fn open(wiring: Arc<Wiring>, spec: SessionSpec, hosting: Hostin
         Some(name) => name.clone(),
         None => opening.wiring.engines.choose(!opening.spec.is_ephemeral()).await?,
     };
+    let wiring = opening.wiring.clone();
     let (services, spec, stored) = off_runtime(move || opening.store(&engine)).await?;
-    Session::start(services, spec, stored).await
+    let new_record = stored.files.is_new.then(|| stored.record.clone());
+    let started = Session::start(services, spec, stored).await;
+    if let Some(record) = new_record.filter(|_| started.is_err()) {
+        off_runtime(move || discard(&wiring, &record)).await;
+    }
+    started
+}
+
+/// A new session that cannot start is not kept.
+fn discard(wiring: &Wiring, record: &SessionRecord) {
+    worktrees::release(wiring, record, true).or_log("free what a session had");
+    wiring.store.discard(&record.id);
 }
 
 /// The spec as a session would get it, with what it takes over from a stored one, and its project. This blocks.
 pub(super) fn resolve(wiring: Arc<Wiring>, spec: SessionSpec) -> Result<(SessionSpec, Project), Error> {
-    Opening::find(wiring, spec, Hosting::default()).map(|opening| (opening.spec, opening.project))
+    let Opening { spec, project, earlier, .. } = Opening::find(wiring, spec, Hosting::default())?;
+    Ok((spec, earlier.map_or(Ok(project.clone()), |record| worktrees::project_of(&record, &project))?))
 }
 
 impl Opening {
@@ -53,6 +67,11 @@ impl Opening {
         if spec.id.as_deref().is_some_and(|id| !is_id(id) || earlier.is_some()) {
             return Err(Error::invalid("only a new session can be given `.id()`, of up to 64 letters, digits and -"));
         }
+        if spec.worktree == Some(true) && !is_fork && earlier.as_ref().is_some_and(|record| record.worktree.is_none()) {
+            return Err(Error::invalid(
+                "only a new session can be given `.worktree()`. Add `.fork()` to branch off into one.",
+            ));
+        }
         let project = project(&wiring, &spec, earlier.as_ref())?;
         if let Some(earlier) = &earlier {
             spec = spec.over(&earlier.lasting_spec()?.harmless_part()?)?;
@@ -65,17 +84,19 @@ impl Opening {
         let of_servers = spec.mcp_servers.iter().flat_map(|servers| servers.values().flat_map(McpServer::secrets));
         let secrets = of_servers.chain(secrets::in_arguments(spec.engine_args.as_deref().unwrap_or_default()));
         hosting.redactor = Arc::new((*wiring.redactor).clone().knowing(hosting.redactor.secrets()).knowing(secrets));
-        let services = Services {
+        let mut services = Services {
             engines: wiring.engines.clone(),
             first_engine: engine.to_owned(),
             host_tools: wiring.tools.clone(),
             store: wiring.store.clone(),
             protected: wiring.protected.clone(),
+            environment: wiring.user.environment.clone(),
             guide: Arc::new(wiring.guide(project.clone(), &spec)?),
+            keeping: Keeping::none(),
             access: spec.access.or(earlier.as_ref().map(|record| record.access)).unwrap_or_default(),
             hosting,
         };
-        services.check_support(engine, &spec, &spec.model.iter().fold(Prompt::default(), Prompt::model))?;
+        services.check_spec(engine, &spec, spec.model.as_ref())?;
 
         let (store, access, is_ephemeral) = (&wiring.store, services.access, spec.is_ephemeral());
         let mut stored = match earlier {
@@ -87,18 +108,42 @@ impl Opening {
                 store.create(record, is_ephemeral)?
             }
         };
-        stored.record.move_to(&project, access);
-        stored.record.select(Some(engine.to_owned()), spec.model.clone());
-        stored.record.title = spec.title.clone().unwrap_or(stored.record.title);
-        if stored.files.is_new || services.hosting.spec_lasts {
-            stored.record.store_spec(&spec, services.hosting.spec_lasts);
+        let (record, is_new) = (&mut stored.record, stored.files.is_new);
+        record.move_to(&project, access);
+        record.select(Some(engine.to_owned()), spec.model.clone());
+        record.title = spec.title.clone().unwrap_or(std::mem::take(&mut record.title));
+        record.comparison = spec.comparison.clone().or(record.comparison.take());
+        record.timeline.filed_as.get_or_insert_with(|| project.filed_as.clone());
+        if is_new || services.hosting.spec_lasts {
+            record.store_spec(&spec, services.hosting.spec_lasts);
         }
+        let entered = enter_worktree(&wiring, &mut stored, &mut services, &spec);
+        entered.inspect_err(|_| is_new.then(|| discard(&wiring, &stored.record)).unwrap_or_default())?;
         if !is_ephemeral {
             project.remember().or_log("note which project a session is in");
             services.guide.index_for(access).into_iter().for_each(|index| index.refresh_in_background());
+            services.keeping = Keeping::new(wiring.checkpoints(&stored.record), &spec, access);
         }
         Ok((services, spec, stored))
     }
+}
+
+/// Moves a session from the checkout into its worktree, if it has one or is to get one.
+fn enter_worktree(
+    wiring: &Wiring,
+    stored: &mut OpenSession,
+    services: &mut Services,
+    spec: &SessionSpec,
+) -> Result<(), Error> {
+    if stored.files.is_new && (spec.worktree == Some(true) || stored.record.worktree.is_some()) {
+        worktrees::provide(wiring, &mut stored.record)?;
+    }
+    if let Some(worktree) = &stored.record.worktree {
+        services.guide = Arc::new(wiring.guide(worktrees::project_of(&stored.record, &services.guide.project)?, spec)?);
+        let approvable = &mut services.hosting.approvable;
+        approvable.extend(approvable.first().map(|_| worktree.root.clone()));
+    }
+    Ok(())
 }
 
 fn earlier_session(wiring: &Wiring, spec: &SessionSpec) -> Result<Option<SessionRecord>, Error> {

@@ -47,6 +47,25 @@ impl SessionBuilder {
         self
     }
 
+    /// Adds an `ENGINE` or `ENGINE:MODEL` on which a turn goes on when those before it are out of quota, overloaded or
+    /// logged out.
+    pub fn fallback(mut self, engine: impl Into<String>) -> Self {
+        self.spec.fallback.get_or_insert_default().push(engine.into());
+        self
+    }
+
+    /// Gives a new session a git worktree of its own. [`Session::apply_worktree`] brings its changes to the checkout.
+    pub fn worktree(mut self, own: bool) -> Self {
+        self.spec.worktree = Some(own);
+        self
+    }
+
+    /// With `false`, no checkpoints are taken, so that turns have no `changes` and cannot be undone.
+    pub fn checkpoints(mut self, enabled: bool) -> Self {
+        self.spec.checkpoints = Some(enabled);
+        self
+    }
+
     /// Adds one argument for the CLI of the engine that the session opens on. One that would undo the access level or
     /// the guidance is refused.
     pub fn engine_arg(mut self, argument: impl Into<String>) -> Self {

@@ -17,9 +17,9 @@ use crate::guidance::discover::ContextSettings;
 use crate::guidance::{Guide, UserSide};
 use crate::memory::{self, Places, project_name};
 use crate::request::{McpServer, SessionSpec};
-use crate::store::SessionStore;
+use crate::store::{SessionRecord, SessionStore};
 use crate::tool::{Tool, ToolSpec};
-use crate::workspace::{Project, Protected};
+use crate::workspace::{Checkpoints, Project, Protected, Scope};
 use crate::{Environment, Error};
 
 #[derive(Clone)]
@@ -51,6 +51,16 @@ impl Wiring {
             if spec.discovery == Some(false) { ContextSettings::default() } else { self.settings_in(&project)? };
         let memory = self.memory(&project, &settings, !spec.is_ephemeral());
         Ok(Guide::new(project, settings, memory, self.user.clone(), spec))
+    }
+
+    pub(super) fn checkpoints(&self, record: &SessionRecord) -> Result<Checkpoints, Error> {
+        let UserSide { environment, home: kinet_home } = &*self.user;
+        let filed_as = record.timeline.filed_as.as_ref().unwrap_or(&record.filed_as);
+        Checkpoints::new(
+            &Scope { kinet_home, filed_as, session: &record.id, root: record.working_root() },
+            environment,
+            &self.protected,
+        )
     }
 
     pub(super) fn memory(&self, project: &Project, settings: &ContextSettings, caches: bool) -> memory::Store {
@@ -132,13 +142,21 @@ impl Given {
         let model = |name: String| Some((name.clone(), config.engine_settings(&name)?.model.clone()?));
         let (configured_engine, configured_models) =
             (config.engine.clone(), names.into_iter().filter_map(model).collect());
+        let configured_fallback = config.fallback.clone();
         let marks = Some(home.join("cache/usable"));
         Ok(Wiring {
             default_cwd: self.isolated_home.unwrap_or_else(|| ".".into()),
             store: SessionStore::new(&home),
             user: Arc::new(UserSide { environment, home }),
             config: Arc::new(config),
-            engines: Arc::new(Roster { engines, broken, configured_engine, configured_models, marks }),
+            engines: Arc::new(Roster {
+                engines,
+                broken,
+                configured_engine,
+                configured_fallback,
+                configured_models,
+                marks,
+            }),
             #[cfg(feature = "testing")]
             executables,
             tools: self.tools,

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use futures::StreamExt;
+use futures::{FutureExt, StreamExt};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -93,6 +93,10 @@ impl Hub {
         open.used = Instant::now();
         let mut batches = match open.session.apply(op)? {
             Applied::Turn(turn) => turn.ready_chunks(1024),
+            Applied::Pending(events, result) => {
+                let (hub, id) = (self.clone(), open.session.id().to_owned());
+                return Ok(Outcome::Other(Applied::Pending(events, result.inspect(move |_| hub.ring(&id)).boxed())));
+            }
             other => return Ok(Outcome::Other(other)),
         };
         let (hub, id, place) = (self.clone(), open.session.id().to_owned(), open.turns.clone());
@@ -155,10 +159,10 @@ impl Hub {
         self.close(|open_id, open| open_id == id && !open.session.handle().is_busy()).await;
     }
 
-    pub(super) async fn remove(&self, id: String) -> Result<(), Error> {
+    pub(super) async fn remove(&self, id: String, discards_work: bool) -> Result<(), Error> {
         self.close(|open_id, _| *open_id == id).await;
         let runner = self.runner.clone();
-        off_runtime(move || runner.remove_session(&id)).await
+        off_runtime(move || if discards_work { runner.discard_session(&id) } else { runner.remove_session(&id) }).await
     }
 
     pub(super) async fn info(&self, id: &str) -> Result<SessionInfo, Error> {

@@ -4,12 +4,14 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use futures::future::{self, BoxFuture, FutureExt, TryFutureExt};
-use tokio::sync::mpsc;
+use futures::FutureExt;
+use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::handle::{SessionHandle, Steering};
+use super::applied::Applied;
+use super::errand::{Errand, ErrandJob};
+use super::handle::SessionHandle;
 use super::recorder::Outlet;
 use super::schema;
 use super::services::Services;
@@ -17,14 +19,14 @@ use super::state::SessionState;
 use super::stream::Turn;
 use super::task::{Job, Task};
 use super::turn::TurnJob;
-use crate::Error;
 use crate::base::error::Logged;
 use crate::base::{lock, off_runtime, text};
 use crate::engine::Capabilities;
-use crate::event::{Access, Notice};
+use crate::event::{Access, Notice, Restored, Reverted};
 use crate::guidance::ContextReport;
-use crate::request::{Cancel, Op, OpResult, Prompt, SessionSpec, check_size};
+use crate::request::{Cancel, Checked, Op, OpResult, Prompt, Redo, SessionSpec, Undo, check_size};
 use crate::store::{EngineRecord, OpenSession};
+use crate::{Error, ErrorKind};
 
 /// A conversation, on one engine after another. Dropping it cancels its turns and ends its processes.
 #[derive(derive_more::Debug)]
@@ -48,36 +50,6 @@ struct NextTurn {
     spec: SessionSpec,
     /// Each `request_id` that has had its turn, as the log spells it.
     requests: HashSet<String>,
-}
-
-/// What an [`Op`] gave.
-#[derive(Debug)]
-#[non_exhaustive]
-#[must_use = "dropping a turn cancels it"]
-pub enum Applied {
-    /// The turn that a prompt started or queued.
-    Turn(Turn),
-    /// The prompt's `request_id` has had its turn, so nothing was started. This gives that turn's events once more.
-    Repeated(Turn),
-    /// A steering message is on its way.
-    Steering(Steering),
-    /// Whether there was a turn to cancel.
-    Cancelled(bool),
-    /// It is done.
-    Done,
-}
-
-impl Applied {
-    /// The events that the op gives, and its result, which may take a while.
-    pub fn split(self) -> (Option<Turn>, BoxFuture<'static, Result<OpResult, Error>>) {
-        let at_once = |cancelled| future::ok(OpResult { cancelled, ..OpResult::default() }).boxed();
-        match self {
-            Self::Turn(turn) | Self::Repeated(turn) => (Some(turn), at_once(None)),
-            Self::Steering(taken) => (None, taken.map_ok(|()| OpResult::default()).boxed()),
-            Self::Cancelled(cancelled) => (None, at_once(Some(cancelled))),
-            Self::Done => (None, at_once(None)),
-        }
-    }
 }
 
 impl Session {
@@ -118,7 +90,7 @@ impl Session {
         self.opened_at
     }
 
-    /// The working directory.
+    /// The working directory, which is in its worktree if it has one.
     pub fn cwd(&self) -> &Path {
         &self.services.guide.project.cwd
     }
@@ -182,6 +154,11 @@ impl Session {
             Op::ToolResult(reply) => self.handle.tool_result(reply).map(|()| Applied::Done)?,
             Op::Answer(reply) => self.handle.answer(&reply.id, reply.answer).map(|()| Applied::Done)?,
             Op::Configure(change) => self.configure(*change).map(|()| Applied::Done)?,
+            Op::Undo(undo) => self.queue(Errand::Undo(undo)),
+            Op::Redo(redo) => self.queue(Errand::Redo(redo)),
+            Op::Diff(diff) => self.queue(Errand::Diff(diff.turn)),
+            Op::Apply {} => self.queue(Errand::Apply),
+            Op::Check(check) => self.queue(Errand::Check(check.command)),
         })
     }
 
@@ -245,6 +222,46 @@ impl Session {
         Ok(turn)
     }
 
+    /// Takes back the last turn, or every turn from `turn` on: its changes, and the model's memory of it. If a later
+    /// edit would be lost, nothing changes and the error is [`Conflict`](ErrorKind::Conflict). This and the next four
+    /// wait for the queued turns, whose events someone must be reading.
+    pub async fn undo(&self, turn: Option<u32>) -> Result<Reverted, Error> {
+        Ok(self.result_of(Errand::Undo(Undo { turn, dry_run: false })).await?.reverted.unwrap_or_default())
+    }
+
+    /// Takes the last undo back.
+    pub async fn redo(&self) -> Result<Reverted, Error> {
+        Ok(self.result_of(Errand::Redo(Redo::default())).await?.reverted.unwrap_or_default())
+    }
+
+    /// A patch for `git apply` in the project's root: what one turn changed, or else the whole session.
+    pub async fn diff(&self, turn: Option<u32>) -> Result<String, Error> {
+        Ok(self.result_of(Errand::Diff(turn)).await?.patch.unwrap_or_default())
+    }
+
+    /// Brings the changes in the session's worktree to the checkout. On a conflict nothing changes.
+    pub async fn apply_worktree(&self) -> Result<Restored, Error> {
+        Ok(self.result_of(Errand::Apply).await?.applied.unwrap_or_default())
+    }
+
+    /// Runs a shell command in the working directory, with no more access than the agent has.
+    pub async fn check(&self, command: impl Into<String>) -> Result<Checked, Error> {
+        Ok(self.result_of(Errand::Check(command.into())).await?.checked.unwrap_or_default())
+    }
+
+    async fn result_of(&self, errand: Errand) -> Result<OpResult, Error> {
+        self.queue(errand).split().1.await
+    }
+
+    fn queue(&self, errand: Errand) -> Applied {
+        let ((outlet, events), (result, outcome)) = (Outlet::new(CancellationToken::new()), oneshot::channel());
+        let (_in_order, cancel) = (lock(&self.next), self.closing.token().child_token());
+        let controls = self.handle.enqueue(None, cancel.clone());
+        let _ = self.jobs.send(Job::Errand(ErrandJob { errand, cancel, controls, outlet, result }));
+        let closed = |_| Err(Error::new(ErrorKind::Interrupted, "the session has closed"));
+        Applied::Pending(events, outcome.map(move |outcome| outcome.unwrap_or_else(closed)).boxed())
+    }
+
     /// Adds a notice of the caller's own to the session's log. During a turn it comes in that turn's stream, and the
     /// stream given here is empty.
     pub fn notify(&self, notice: Notice) -> Turn {
@@ -274,8 +291,9 @@ impl Session {
         let whole = change.over(&next.spec)?;
         whole.check()?;
         change.schema.iter().try_for_each(schema::check)?;
-        let wanted = change.model.iter().fold(Prompt::default(), Prompt::model);
-        self.services.check_support(change.engine.as_ref().unwrap_or(&next.engine), &whole, &wanted).map(|()| whole)
+        self.services
+            .check_spec(change.engine.as_ref().unwrap_or(&next.engine), &whole, change.model.as_ref())
+            .map(|()| whole)
     }
 }
 

@@ -91,6 +91,8 @@ impl Grammar {
             | AgentEvent::ToolRequested(_)
             | AgentEvent::ApprovalRequested(_)
             | AgentEvent::ApprovalResolved(_)
+            | AgentEvent::EngineSwitched(_)
+            | AgentEvent::Reverted(_)
             | AgentEvent::TurnEnded(_)
             | AgentEvent::Unknown => {}
         }
@@ -144,6 +146,12 @@ impl Grammar {
         while let Some(tool) = self.tools.last() {
             self.complete_tool(out, ToolCompleted::new(&tool.engine_id, ToolStatus::Cancelled));
         }
+    }
+
+    /// Makes way for another engine, whose ids may be the same.
+    pub(super) fn hand_over(&mut self, out: &mut Recorder) {
+        self.close_all(out);
+        *self = Self { issued_ids: self.issued_ids, usage: self.usage.take(), denied: self.denied, ..Self::default() };
     }
 
     pub(super) fn agent_id(&mut self, out: &mut Recorder, engine_id: Option<String>) -> Option<String> {
@@ -258,7 +266,7 @@ fn retract(out: &mut Recorder, text: ShownText) {
     }
 }
 
-fn cap_change(change: &mut Change, redactor: &Redactor) {
+pub(super) fn cap_change(change: &mut Change, redactor: &Redactor) {
     let Some(diff) = change.diff.as_mut().filter(|diff| diff.len() > DIFF_CHARS) else { return };
     redactor.text(diff);
     let kept = text::head(diff, DIFF_CHARS);

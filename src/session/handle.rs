@@ -59,8 +59,8 @@ impl Future for Steering {
     type Output = Result<(), Error>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        let too_late = |_| Err(Error::invalid("no turn was running to take the message. Send it as a prompt."));
-        Pin::new(&mut self.0).poll(context).map(|taken| taken.unwrap_or_else(too_late))
+        let untaken = |_| Err(too_late("no turn was running to take the message. Send it as a prompt."));
+        Pin::new(&mut self.0).poll(context).map(|taken| taken.unwrap_or_else(untaken))
     }
 }
 
@@ -80,7 +80,7 @@ impl SessionHandle {
         let mut state = lock(&self.state);
         match state.awaited.take(id) {
             Some(id) if state.send(Control::Answer { id: id.clone(), answer }).is_ok() => Ok(()),
-            _ => Err(Error::invalid(format!("no approval {id:?} is waiting; it may be resolved already"))),
+            _ => Err(too_late(format!("no approval {id:?} is waiting; it may be resolved already"))),
         }
     }
 
@@ -93,7 +93,7 @@ impl SessionHandle {
             false => Ok(text.into()),
         });
         let taken = lock(&self.state).calls.remove(&id).and_then(|(_, outcome)| outcome.send(result).ok());
-        taken.ok_or_else(|| Error::invalid(format!("no call {id:?} waits for a result; it may have ended already")))
+        taken.ok_or_else(|| too_late(format!("no call {id:?} waits for a result; it may have ended already")))
     }
 
     /// Sends a message into the running turn, and waits until the engine takes it. On an error the engine has not
@@ -223,4 +223,8 @@ impl State {
         let Some(turn) = self.turns.front() else { return Err(control.into()) };
         turn.sender.send(control).map_err(|unsent| unsent.0.into())
     }
+}
+
+fn too_late(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Conflict, message)
 }

@@ -18,7 +18,7 @@ use crate::event::{Access, AgentEvent, Decision, Notice, Usage};
 use crate::guidance::Guide;
 use crate::guidance::handoff::TurnDigest;
 use crate::memory::{MemoryDraft, Shelf};
-use crate::store::{EventLog, LogReader};
+use crate::store::{EventLog, LogReader, Route};
 use crate::workspace::Grants;
 use crate::{Error, ErrorKind};
 
@@ -35,14 +35,14 @@ struct Fact {
 }
 
 /// Stores what the running turn taught as proposals. A failure is a notice, since the turn's work is done.
-pub(super) async fn learn(state: &mut SessionState, turn: &mut Grammar) {
-    if let Err(error) = try_to_learn(state, turn).await {
+pub(super) async fn learn(state: &mut SessionState, turn: &mut Grammar, route: &Route) {
+    if let Err(error) = try_to_learn(state, turn, route).await {
         state.notices.push(Notice::warning("learn_failed", format!("`.learn()` left something out: {error}")));
     }
 }
 
-async fn try_to_learn(state: &mut SessionState, turn: &mut Grammar) -> Result<(), Error> {
-    let (services, name) = (state.services.clone(), state.record.engine.clone());
+async fn try_to_learn(state: &mut SessionState, turn: &mut Grammar, route: &Route) -> Result<(), Error> {
+    let (services, name) = (state.services.clone(), route.engine.clone());
     let (engine, guide, log) = (services.engines.get(&name)?, services.guide.clone(), state.recorder.log.reader());
     let (prompt, log) = off_runtime(move || Ok::<_, Error>((question(&guide, &log)?, EventLog::anonymous()?))).await?;
     let (can, project) = (engine.profile().capabilities, &services.guide.project);
@@ -53,7 +53,7 @@ async fn try_to_learn(state: &mut SessionState, turn: &mut Grammar) -> Result<()
         bounds: off_runtime(move || given.bounds(grants)).await,
         cwd: project.cwd.clone(),
         workspace: vec![project.root.clone()],
-        model: state.record.engine_mut(&name).model.as_ref().or(services.engines.configured_models.get(&name)).cloned(),
+        model: route.model.as_ref().or(services.engines.configured_models.get(&name)).cloned(),
         access,
         max_steps: can.max_steps.then_some(1),
         ..Setup::default()

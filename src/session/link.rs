@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use super::missed::{holds_running_turn, missed};
 use super::plan::Plan;
 use super::state::SessionState;
 use crate::base::off_runtime;
-use crate::blocks::{Blocks, Happened, Piece};
+use crate::blocks::{Blocks, Channel, Happened, Piece, When};
 use crate::engine::{Conversation, Delivery, Engine, Profile, Setup, Trust, TurnInput};
 use crate::event::Notice;
-use crate::guidance::{Briefing, Terms, handoff};
+use crate::guidance::{Briefing, Terms};
 use crate::request::CallerTool;
 use crate::workspace::Grants;
 use crate::{Error, ErrorKind};
@@ -39,20 +40,31 @@ pub(super) struct Ready {
     pub open: OpenConversation,
     pub plan: Plan,
     pub delivery: Delivery,
+    /// Whether it holds the turn's prompt already, from an attempt with another model.
+    pub has_prompt: bool,
+}
+
+/// One engine's try at a turn.
+#[derive(Clone, Copy)]
+pub(super) struct Attempt<'a> {
+    pub model: Option<&'a String>,
+    /// Without one the engine is only started.
+    pub input: Option<&'a TurnInput>,
+    /// The `seq` at which the turn began, if another engine has worked on it since.
+    pub takes_over_from: Option<u64>,
 }
 
 impl Link {
-    /// Gets the engine ready for a turn with `input`, or without one, only started.
     pub(super) async fn prepare(
         &mut self,
         state: &mut SessionState,
         engine: &dyn Engine,
         briefing: &Arc<Briefing>,
-        input: Option<&TurnInput>,
+        attempt: Attempt<'_>,
     ) -> Result<Ready, Error> {
         let Profile { name, title, .. } = engine.profile();
         loop {
-            match self.try_to_prepare(state, engine, briefing, input).await {
+            match self.try_to_prepare(state, engine, briefing, attempt).await {
                 // With nothing saved there is nothing to give up, and the error is final.
                 Err(error)
                     if error.kind == ErrorKind::SessionNotFound && state.record.engine_mut(name).state.is_some() =>
@@ -80,13 +92,13 @@ impl Link {
         state: &mut SessionState,
         engine: &dyn Engine,
         briefing: &Arc<Briefing>,
-        input: Option<&TurnInput>,
+        attempt: Attempt<'_>,
     ) -> Result<Ready, Error> {
         let name = &engine.profile().name;
         let configured = state.services.engines.configured_models.get(name);
-        let model = state.record.engine_mut(name).model.as_ref().or(configured).cloned();
+        let model = attempt.model.or(configured).cloned();
         let (max_steps, max_cost) = (state.spec.max_steps, state.spec.max_cost);
-        let effort = state.spec.effort_for(input.and_then(|input| input.effort.as_deref())).map(str::to_owned);
+        let effort = state.spec.effort_for(attempt.input.and_then(|input| input.effort.as_deref())).map(str::to_owned);
         let (trust, tools) = (briefing.trust, state.spec.tools.clone().unwrap_or_default());
         let choices = Choices { engine: name.clone(), model, effort, trust, max_steps, max_cost, tools };
         // Taken out, so that a cancel in the middle of a relaunch drops the conversation with this future.
@@ -99,8 +111,11 @@ impl Link {
                 OpenConversation { conversation: engine.open(setup).await?, opened_with: choices }
             }
         };
-        match give_plan(&mut *open.conversation, state, engine.profile(), briefing, input).await {
-            Ok((plan, delivery)) => Ok(Ready { open, plan, delivery }),
+        match give_plan(&mut *open.conversation, state, engine.profile(), briefing, attempt).await {
+            Ok((plan, delivery)) => {
+                let has_prompt = attempt.takes_over_from.is_some() && holds_running_turn(state, name);
+                Ok(Ready { open, plan, delivery, has_prompt })
+            }
             Err(error) => {
                 open.conversation.close().await;
                 Err(error)
@@ -115,6 +130,7 @@ async fn setup(
     choices: &Choices,
     briefing: &Briefing,
 ) -> Result<Setup, Error> {
+    let grants = state.grants();
     let SessionState { services, handle, spec, record, files, .. } = state;
     let (project, parent) = (&services.guide.project, record.parent.clone());
     let saved = record.engine_mut(&profile.name);
@@ -130,16 +146,18 @@ async fn setup(
         let message = "the project has moved, and it would load the instruction files a second time.";
         return Err(Error::new(ErrorKind::SessionNotFound, message));
     }
+    if saved.is_behind && saved.state.is_some() && !profile.capabilities.rewind {
+        return Err(Error::new(ErrorKind::SessionNotFound, "it cannot go back to an earlier turn."));
+    }
     if saved.state.is_none() {
-        saved.is_parents = false;
+        (saved.is_parents, saved.is_behind, saved.left_at) = (false, false, None);
         saved.ledger.note(Happened::Lost);
     }
-    let workspace: Vec<_> = std::iter::once(&project.root).chain(spec.add_dirs.iter().flatten()).cloned().collect();
-    let (given, roots, network) = (services.clone(), workspace.clone(), spec.network == Some(true));
+    let (given, workspace, network) = (services.clone(), grants.roots.clone(), grants.network);
     let loads = (choices.trust == Trust::Given).then(|| profile.loads.clone());
     let bounds = off_runtime(move || {
         let scripts = loads.map(|loads| given.guide.scripts(&loads)).unwrap_or_default();
-        given.bounds(Grants { access: given.access, network, roots, scripts })
+        given.bounds(Grants { scripts, ..grants })
     });
     Ok(Setup {
         cwd: project.cwd.clone(),
@@ -159,6 +177,7 @@ async fn setup(
         max_cost: choices.max_cost,
         state: saved.state.clone(),
         fork: saved.is_parents,
+        rewind: saved.is_behind,
         state_dir: files.engine_folder(&profile.name),
         redactor: services.hosting.redactor.clone(),
     })
@@ -169,7 +188,7 @@ async fn give_plan(
     state: &mut SessionState,
     profile: &Profile,
     briefing: &Arc<Briefing>,
-    input: Option<&TurnInput>,
+    Attempt { input, takes_over_from, .. }: Attempt<'_>,
 ) -> Result<(Plan, Delivery), Error> {
     let outlook = conversation.outlook(&briefing.native_fingerprint()).await?;
     let mut pieces = match (outlook.loaded_files, briefing.clone()) {
@@ -179,8 +198,11 @@ async fn give_plan(
     if !profile.keeps_history {
         state.record.engine_mut(&profile.name).ledger.note(Happened::Lost);
     }
+    if holds_running_turn(state, &profile.name) && profile.channel_kind != Channel::RebuiltEachRequest {
+        pieces.retain(|piece| piece.when != When::Invoked);
+    }
     if input.is_some() {
-        pieces.extend(missed_turns(state, &profile.name).await?);
+        pieces.extend(missed(state, &profile.name, takes_over_from).await?);
     }
     let guide = &state.services.guide;
     let terms = Terms { channel: profile.channel_kind, turn: state.turn_number(), memory_chars: guide.memory_chars() };
@@ -199,14 +221,4 @@ async fn give_plan(
     tracing::debug!(standing_bytes = blocks.standing().len(), head_bytes = blocks.head().len(), "planned the guidance");
     let delivery = conversation.prepare(&blocks, input).await?;
     Ok((plan(&blocks, pieces), delivery))
-}
-
-/// The turns before the running one that `engine` has not seen, as one piece.
-async fn missed_turns(state: &mut SessionState, engine: &str) -> Result<Option<Piece>, Error> {
-    let (last, seen) = (state.turn_number().saturating_sub(1), state.record.engine_mut(engine).ledger.last_turn.number);
-    if seen >= last {
-        return Ok(None);
-    }
-    let (record, log) = (state.record.clone(), state.recorder.log.reader());
-    Ok(handoff::piece(&off_runtime(move || record.digests(&log, seen + 1..=last)).await?, seen, engine))
 }

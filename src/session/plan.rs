@@ -1,6 +1,6 @@
 //! A turn's guidance while it runs: the rules that come up, and who has them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::mem::take;
 use std::path::PathBuf;
 
@@ -13,6 +13,8 @@ use crate::guidance::{Briefing, Ledger, Recipient, Terms};
 pub(super) struct Plan {
     /// That of the guidance which comes with the prompt.
     pub receipt: Receipt,
+    /// What the main agent has touched, whose rules a fallback needs too.
+    pub touched: BTreeSet<PathBuf>,
     briefing: Briefing,
     to: Recipient,
     terms: Terms,
@@ -22,7 +24,7 @@ pub(super) struct Plan {
 
 impl Plan {
     pub(super) fn new(receipt: Receipt, briefing: Briefing, to: Recipient, terms: Terms) -> Self {
-        Self { receipt, briefing, to, terms, sub_agents: HashMap::new() }
+        Self { receipt, touched: BTreeSet::new(), briefing, to, terms, sub_agents: HashMap::new() }
     }
 
     /// Notes that an agent has touched these files, and says whether it has yet to read a rule for them.
@@ -40,6 +42,7 @@ impl Plan {
         ledger.touch(&briefing.pieces, &paths);
         let lacks_rules = ledger.lacks_rules_for(&briefing.pieces, &paths);
         self.briefing = briefing;
+        self.touched.extend(paths.into_iter().filter(|_| agent.is_none()));
         lacks_rules
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::handle::SessionHandle;
+use super::keeping::Keeping;
 use super::relay::Relay;
 use crate::base::redact::Redactor;
 use crate::engine::Profile;
@@ -12,10 +13,10 @@ use crate::engine::roster::Roster;
 use crate::event::Access;
 use crate::guidance::{Guide, own_tools};
 use crate::request::{CallerTool, Prompt, SessionSpec, Spelling};
-use crate::store::SessionStore;
+use crate::store::{Route, SessionStore};
 use crate::tool::{Tool, ToolSpec};
 use crate::workspace::{Bounds, Grants, Protected};
-use crate::{Error, ErrorKind};
+use crate::{Environment, Error, ErrorKind};
 
 /// The choices of the program that hosts a session, as against those of whoever asked for it.
 #[derive(Debug, Clone, Default)]
@@ -39,6 +40,8 @@ pub(crate) struct Services {
     pub guide: Arc<Guide>,
     pub access: Access,
     pub protected: Arc<Protected>,
+    pub environment: Environment,
+    pub keeping: Keeping,
     pub hosting: Hosting,
 }
 
@@ -70,8 +73,32 @@ impl Services {
         spec.engine_args.as_deref().filter(|_| engine == self.first_engine).unwrap_or_default()
     }
 
+    /// The fallbacks that the spec names, or else those of the config.
+    pub(super) fn fallbacks(&self, spec: &SessionSpec) -> Vec<Route> {
+        spec.fallback
+            .as_ref()
+            .unwrap_or(&self.engines.configured_fallback)
+            .iter()
+            .map(|text| Route::parse(text))
+            .collect()
+    }
+
+    /// Refuses a spec that its engine, or a fallback that it names, could not honour. The config's fallbacks are meant
+    /// for every session, so they only have to exist.
+    pub(crate) fn check_spec(&self, engine: &str, spec: &SessionSpec, model: Option<&String>) -> Result<(), Error> {
+        let wanting = |model: Option<&String>| model.into_iter().fold(Prompt::default(), Prompt::model);
+        self.check_support(engine, spec, &wanting(model))?;
+        self.fallbacks(spec).iter().try_for_each(|Route { engine, model }| {
+            let checked = match spec.fallback {
+                Some(_) => self.check_support(engine, spec, &wanting(model.as_ref())),
+                None => self.engines.get(engine).map(drop),
+            };
+            checked.map_err(|error| Error::new(error.kind, format!("the fallback {engine} cannot be used: {error}")))
+        })
+    }
+
     /// Refuses, by its name, an option that `engine` cannot honour.
-    pub(crate) fn check_support(&self, engine: &str, spec: &SessionSpec, prompt: &Prompt) -> Result<(), Error> {
+    pub(super) fn check_support(&self, engine: &str, spec: &SessionSpec, prompt: &Prompt) -> Result<(), Error> {
         let callers_tools = spec.tools.as_deref().unwrap_or_default();
         ToolSpec::check_all(
             callers_tools.iter().map(ToolSpec::from).chain(self.host_tools.iter().map(|it| it.spec())),

@@ -2,13 +2,17 @@
 
 use std::sync::Arc;
 
-use super::handle::SessionHandle;
+use tokio::sync::mpsc;
+
+use super::bracket::Bracket;
+use super::handle::{Control, SessionHandle};
 use super::recorder::Recorder;
 use super::services::Services;
-use crate::event::{AgentEvent, ApprovalResolved, DecidedBy, Decision, Event, Notice, Outcome, Text};
+use crate::event::{AgentEvent, ApprovalResolved, Change, DecidedBy, Decision, Event, Notice, Outcome, Text};
 use crate::event::{ToolCompleted, ToolStatus, TurnEnded};
 use crate::request::SessionSpec;
 use crate::store::{OpenSession, SessionFiles, SessionRecord};
+use crate::workspace::Grants;
 use crate::{Error, ErrorKind};
 
 pub(super) struct SessionState {
@@ -27,7 +31,8 @@ impl SessionState {
     pub(super) fn take_up(services: Arc<Services>, spec: SessionSpec, stored: OpenSession) -> Result<Self, Error> {
         let OpenSession { record, log, files } = stored;
         let mut recorder = Recorder::new(record.id.clone(), log, services.hosting.redactor.clone());
-        recover(&mut recorder)?;
+        let (keeping, redactor) = (services.keeping.clone(), recorder.redactor.clone());
+        recover(&mut recorder, |turn| Bracket { keeping, marks: files.marks(), redactor, turn }.close_interrupted())?;
         Ok(Self { services, handle: SessionHandle::default(), spec, record, recorder, notices: Vec::new(), files })
     }
 
@@ -40,6 +45,25 @@ impl SessionState {
         self.files.save(&self.record, &self.recorder.redactor).await
     }
 
+    pub(super) fn bracket(&self) -> Bracket {
+        let (keeping, redactor) = (self.services.keeping.clone(), self.recorder.redactor.clone());
+        Bracket { keeping, marks: self.files.marks(), redactor, turn: self.recorder.last_turn }
+    }
+
+    /// What the session asks for, apart from the scripts of trusted hooks.
+    pub(super) fn grants(&self) -> Grants {
+        let roots = [&self.services.guide.project.root].into_iter().chain(self.spec.add_dirs.iter().flatten());
+        let (access, network) = (self.services.access, self.spec.network == Some(true));
+        Grants { access, network, roots: roots.cloned().collect(), scripts: Default::default() }
+    }
+
+    /// Ends the caller's way to the running job, and logs the notices that are left on it.
+    pub(super) fn retire(&mut self, controls: &mut mpsc::UnboundedReceiver<Control>) {
+        self.handle.retire_turn();
+        self.notices.extend(std::iter::from_fn(|| controls.try_recv().ok()).filter_map(Control::into_notice));
+        self.record_notices();
+    }
+
     pub(super) fn record_notices(&mut self) {
         for mut notice in self.notices.drain(..) {
             notice.message = self.services.hosting.spelling.text(&notice.message);
@@ -49,7 +73,7 @@ impl SessionState {
 }
 
 /// Goes on from the log's last number, and closes a turn that has no end as `interrupted`. It reads only that turn.
-fn recover(recorder: &mut Recorder) -> Result<(), Error> {
+fn recover(recorder: &mut Recorder, changes_of: impl FnOnce(u32) -> Option<Vec<Change>>) -> Result<(), Error> {
     let log = recorder.log.reader();
     let (mut last_seq, mut last_turn, mut broken) = (None, 0, Vec::new());
     for event in log.backwards() {
@@ -65,17 +89,18 @@ fn recover(recorder: &mut Recorder) -> Result<(), Error> {
     recorder.go_on_from(last_seq.unwrap_or(0), last_turn, !broken.is_empty());
     if !broken.is_empty() {
         broken.reverse();
-        close_interrupted(recorder, broken);
+        close_interrupted(recorder, broken, changes_of(last_turn));
         recorder.take_undelivered();
     }
     recorder.flush()
 }
 
 /// Closes a turn that died with kinet.
-fn close_interrupted(recorder: &mut Recorder, events: Vec<Event>) {
+fn close_interrupted(recorder: &mut Recorder, events: Vec<Event>, changes: Option<Vec<Change>>) {
     let message = "kinet stopped during this turn. Continue the session to go on from here.";
     let mut end = TurnEnded {
         outcome: Outcome::Failed,
+        changes,
         error: Some(Error::new(ErrorKind::Interrupted, message)),
         duration_ms: events.first().zip(events.last()).map_or(0, |(first, last)| last.time.saturating_sub(first.time)),
         ..TurnEnded::default()

@@ -118,7 +118,13 @@ impl<'a> Supervisor<'a> {
                 Ok(room) = caller.outlet.batches.reserve(), if backlog > 0 => {
                     room.send(self.state.recorder.take_undelivered());
                 }
-                Some(control) = caller.controls.recv() => self.control(control).await,
+                Some(control) = caller.controls.recv() => {
+                    // A cancel that was sent first may have come since it was last looked for.
+                    if caller.cancel.is_cancelled() {
+                        self.halt(Stop::Cancelled);
+                    }
+                    self.control(control).await;
+                }
                 // An engine that is stopping must not wait for a reader who may never come back.
                 1.. = self.io.reports.recv_many(&mut reports, BATCH), if backlog < BATCH || !running => {
                     self.io.note_activity();
@@ -192,7 +198,7 @@ impl<'a> Supervisor<'a> {
             }
             Report::State { state, saved } => {
                 let engine = self.state.record.engine_mut(&self.profile.name);
-                (engine.state, engine.is_parents) = (Some(state), false);
+                (engine.state, engine.is_parents, engine.is_behind) = (Some(state), false, false);
                 self.save(saved).await;
             }
         }

@@ -6,9 +6,12 @@ use std::sync::Arc;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
+use super::errand::ErrandJob;
+use super::fallback::Routes;
 use super::limits::sleep_for;
-use super::link::Link;
+use super::link::{Attempt, Link};
 use super::recorder::Outlet;
+use super::revert;
 use super::state::SessionState;
 use super::turn::{RunningTurn, TurnJob};
 use crate::Error;
@@ -16,9 +19,11 @@ use crate::base::error::Logged;
 use crate::base::off_runtime;
 use crate::event::Notice;
 use crate::request::{Prompt, SessionSpec};
+use crate::store::Route;
 
 pub(super) enum Job {
     Turn(Box<TurnJob>),
+    Errand(ErrandJob),
     /// The fields that changed, and the whole spec as it now stands.
     Configure(Box<[SessionSpec; 2]>),
     Notice(Notice, Outlet),
@@ -36,30 +41,37 @@ pub(super) struct Task {
 }
 
 impl Task {
-    /// Stores the session and, unless it is lazy, starts its engine. A new session that cannot start is not kept.
+    /// Stores the session and, unless it is lazy, starts its engine.
     pub(super) async fn start(state: SessionState) -> Result<Self, Error> {
         let mut task = Self { link: Link::default(), warned: HashSet::new(), state };
-        if let Err(error) = task.get_ready().await {
-            task.state.files.discard_if_new().await;
-            task.state.services.engines.check_again_after(&error, &task.state.record.engine).await;
-            return Err(error);
+        if task.state.files.is_new {
+            task.state.save().await?;
         }
+        revert::finish(&mut task.state).await?;
+        task.state.recorder.take_undelivered();
+        if task.state.services.hosting.is_lazy {
+            return Ok(task);
+        }
+        let routes = Routes::of(&mut task.state, &Prompt::default());
+        if let Err(error) = task.start_engine(&routes.current).await {
+            task.state.services.engines.check_again_after(&error, &routes.current.engine).await;
+            // The first turn meets the same failure, and tells of it as it goes on elsewhere.
+            routes.has_way_out(&error).then_some(()).ok_or(error)?;
+        }
+        // A project's first checkpoint reads every file, which is best done while the caller thinks of a prompt.
+        let keeping = task.state.services.keeping.clone();
+        tokio::task::spawn_blocking(move || keeping.take());
         Ok(task)
     }
 
-    async fn get_ready(&mut self) -> Result<(), Error> {
+    async fn start_engine(&mut self, Route { engine, model }: &Route) -> Result<(), Error> {
         let Self { state, link, .. } = self;
-        if state.files.is_new {
-            state.save().await?;
-        }
-        if state.services.hosting.is_lazy {
-            return Ok(());
-        }
-        let (engine, guide) = (state.services.engines.get(&state.record.engine)?, state.services.guide.clone());
+        let (engine, guide) = (state.services.engines.get(engine)?, state.services.guide.clone());
         let to = engine.profile().recipient();
         let held = state.record.engine_mut(&to.engine).ledger.clone();
         let briefing = Arc::new(off_runtime(move || guide.brief(&to, &Prompt::default(), &held)).await?);
-        link.0 = Some(link.prepare(state, &*engine, &briefing, None).await?.open);
+        let attempt = Attempt { model: model.as_ref(), input: None, takes_over_from: None };
+        link.0 = Some(link.prepare(state, &*engine, &briefing, attempt).await?.open);
         Ok(())
     }
 
@@ -76,6 +88,7 @@ impl Task {
             };
             match job {
                 Job::Turn(job) => RunningTurn::new(state, link, *job).run(warned).await,
+                Job::Errand(job) => job.run(state, link).await,
                 Job::Configure(specs) => configure(state, *specs).await,
                 Job::Notice(notice, outlet) => {
                     state.recorder.record(None, notice);
@@ -96,6 +109,8 @@ impl Task {
 
 async fn configure(state: &mut SessionState, [change, whole]: [SessionSpec; 2]) {
     state.record.store_spec(&change, true);
+    // Whoever names an engine wants it tried.
+    state.record.outages.retain(|(route, _)| Some(&route.engine) != change.engine.as_ref());
     state.record.select(change.engine, change.model);
     state.record.title = change.title.unwrap_or(std::mem::take(&mut state.record.title));
     state.services.guide.reconfigure(&whole);

@@ -138,7 +138,7 @@ impl LogReader {
     }
 
     /// The events from `from_seq` on. The start is found by bisection, since numbers only rise.
-    pub(super) fn forwards(self, from_seq: u64) -> Result<StoredEvents, Error> {
+    pub(crate) fn forwards(self, from_seq: u64) -> Result<StoredEvents, Error> {
         let find_start = || {
             let (mut low, mut high) = (0, self.file.metadata()?.len());
             while from_seq > 1 && high - low > BLOCK_BYTES {

@@ -1,12 +1,16 @@
 //! Stored sessions: a folder each, with `session.json`, `events.jsonl` and a folder for each engine that needs one.
 
+mod engine_record;
 mod log;
 mod record;
 mod sessions;
+mod timeline;
 mod upgrade;
 
+pub(crate) use engine_record::{EngineRecord, Engines, Route};
 pub use log::StoredEvents;
 pub(crate) use log::{EventLog, LogReader};
-pub(crate) use record::{EngineRecord, SessionRecord};
+pub(crate) use record::SessionRecord;
 pub use sessions::SessionInfo;
 pub(crate) use sessions::{OpenSession, SessionFiles, SessionStore};
+pub(crate) use timeline::{Mark, Marks, Undone, Unfinished, Worktree};

@@ -7,11 +7,12 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::engine_record::{EngineRecord, Engines, Route};
 use super::log::LogReader;
+use super::timeline::{Timeline, Worktree};
 use super::upgrade;
 use crate::base::redact::Redactor;
 use crate::event::{Access, unix_millis};
-use crate::guidance::Ledger;
 use crate::guidance::handoff::{self, TurnDigest};
 use crate::request::SessionSpec;
 use crate::workspace::Project;
@@ -33,7 +34,17 @@ pub(crate) struct SessionRecord {
     pub filed_as: PathBuf,
     pub access: Access,
     pub engine: String,
-    pub engines: BTreeMap<String, EngineRecord>,
+    pub engines: Engines,
+    /// Those that a fallback stands in for, each until a time in Unix milliseconds.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub outages: Vec<(Route, u64)>,
+    #[serde(default)]
+    pub timeline: Timeline,
+    /// With one, `cwd` and `root` still name the checkout.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub worktree: Option<Worktree>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub comparison: Option<String>,
     /// The spec that it was made with, as changed since, without secrets.
     #[serde(default)]
     spec: Map<String, Value>,
@@ -45,24 +56,6 @@ pub(crate) struct SessionRecord {
     pub allowed: BTreeSet<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parent: Option<Parent>,
-}
-
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct EngineRecord {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub model: Option<String>,
-    /// What the engine saved to resume its own conversation.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub state: Option<Value>,
-    /// What that conversation holds.
-    pub ledger: Ledger,
-    /// Whether `state` still names the conversation of the session that this one was forked from.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub is_parents: bool,
-    /// Whether the project's root has moved since that conversation last ran.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub has_moved: bool,
 }
 
 /// The source of the error for a record that this kinet must leave alone.
@@ -96,6 +89,10 @@ impl SessionRecord {
             access,
             engine: engine.to_owned(),
             engines: BTreeMap::new(),
+            outages: Vec::new(),
+            timeline: Timeline::default(),
+            worktree: None,
+            comparison: None,
             allowed: BTreeSet::new(),
             parent: None,
         }
@@ -124,7 +121,7 @@ impl SessionRecord {
 
     pub(super) fn to_bytes(&self, redactor: &Redactor) -> Result<Vec<u8>, serde_json::Error> {
         let mut record = serde_json::to_value(self)?;
-        for part in ["title", "engines", "spec"] {
+        for part in ["title", "engines", "timeline", "spec"] {
             redactor.value(&mut record[part]);
         }
         serde_json::to_vec(&record)
@@ -178,6 +175,11 @@ impl SessionRecord {
         self.engines.entry(name.to_owned()).or_default()
     }
 
+    /// The root of the folder in which the agent works.
+    pub(crate) fn working_root(&self) -> &Path {
+        self.worktree.as_ref().map_or(&self.root, |worktree| &worktree.root)
+    }
+
     pub(crate) fn inherited_turns(&self) -> u32 {
         self.parent.as_ref().map_or(0, |parent| parent.all_turns)
     }
@@ -185,7 +187,9 @@ impl SessionRecord {
     /// Digests of the newest `turns` that fit the budget, oldest first. Inherited turns count in the numbers.
     pub(crate) fn digests(&self, log: &LogReader, turns: RangeInclusive<u32>) -> Result<Vec<TurnDigest>, Error> {
         let inherited = self.parent.iter().flat_map(|parent| parent.digests.iter().rev().cloned().map(Ok));
-        let own = TurnDigest::newest_first(log.backwards(), self.inherited_turns(), &self.root);
+        let own = TurnDigest::newest_first(log.backwards(), self.inherited_turns(), self.working_root());
+        let is_undone = |digest: &TurnDigest| self.timeline.is_undone(digest.number - self.inherited_turns());
+        let own = own.map(|read| read.map(|digest| if is_undone(&digest) { digest.forgotten() } else { digest }));
         handoff::select(own.chain(inherited), turns)
     }
 
@@ -195,7 +199,9 @@ impl SessionRecord {
         let digests = self.digests(log, 1..=all_turns)?;
         for (name, saved) in &mut self.engines {
             // One that the parent had not yet made its own belongs to a grandparent, which may have moved on.
-            saved.state = saved.state.take().filter(|_| name == engine && !saved.is_parents);
+            // One that left a turn early could be told of the rest only from the parent's log.
+            let is_whole = saved.left_at.take().is_none();
+            saved.state = saved.state.take().filter(|_| name == engine && !saved.is_parents && is_whole);
             saved.is_parents = saved.state.is_some();
         }
         Ok(Self {
@@ -203,6 +209,8 @@ impl SessionRecord {
             created: unix_millis(),
             title: String::new(),
             allowed: BTreeSet::new(),
+            timeline: Timeline { filed_as: self.timeline.filed_as.clone(), ..Timeline::default() },
+            comparison: None,
             spec: self.lasting_spec()?.harmless_part()?.to_json(),
             parent: Some(Parent { id: self.id, own_turns, all_turns, digests }),
             ..self

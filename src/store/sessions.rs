@@ -10,6 +10,7 @@ use serde::Serialize;
 
 use super::log::{EventLog, LogReader, StoredEvents};
 use super::record::{FromLaterKinet, SessionRecord};
+use super::timeline::Marks;
 use crate::base::error::Logged;
 use crate::base::files::{self, Readers};
 use crate::base::redact::Redactor;
@@ -20,6 +21,7 @@ use crate::{Error, ErrorKind};
 
 const RECORD_FILE: &str = "session.json";
 const LOG_FILE: &str = "events.jsonl";
+const MARKS_FILE: &str = "turns.jsonl";
 
 /// A stored session, as a picker shows it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -49,6 +51,12 @@ pub struct SessionInfo {
     /// The session that it was forked from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub forked_from: Option<String>,
+    /// The root of its worktree, if it has one. `cwd` is then the folder in the checkout.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worktree: Option<PathBuf>,
+    /// The name that it shares with the other attempts at its task.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub comparison: Option<String>,
     /// Why it cannot be resumed, if its record cannot be read. The other fields then come from its log.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub damaged: Option<String>,
@@ -194,7 +202,10 @@ impl SessionStore {
         let is_open = |last: &Event| last.turn.is_some() && !matches!(last.body, AgentEvent::TurnEnded(_));
         let (in_turn, last_seq) = last.as_ref().map_or((false, 0), |last| (is_open(last), last.seq.unwrap_or(0)));
         let (id, turns, updated) = (id.to_owned(), log.last_turn()?, last.map(|event| event.time));
-        let (title, engine, cwd, access, created, forked_from, damaged) = match self.record(&id) {
+        let record = self.record(&id);
+        let worktree = record.as_ref().ok().and_then(|it| Some(it.worktree.as_ref()?.root.clone()));
+        let comparison = record.as_ref().ok().and_then(|it| it.comparison.clone());
+        let (title, engine, cwd, access, created, forked_from, damaged) = match record {
             Ok(it) => (it.title, it.engine, it.cwd, it.access, it.created, it.parent.map(|parent| parent.id), None),
             Err(error) => {
                 let Some(it) = self.first_turn(&id)? else { return Err(error) };
@@ -215,6 +226,8 @@ impl SessionStore {
             created,
             updated,
             forked_from,
+            worktree,
+            comparison,
             damaged,
         })
     }
@@ -228,11 +241,25 @@ impl SessionStore {
         LogReader::open(&self.log_path(id))?.forwards(from_seq)
     }
 
-    pub(crate) fn remove(&self, id: &str) -> Result<(), Error> {
+    pub(crate) fn marks(&self, id: &str) -> Marks {
+        Marks(Some(self.folder.join(id).join(MARKS_FILE)))
+    }
+
+    /// `release` frees what the session has outside its folder, or refuses.
+    pub(crate) fn remove(
+        &self,
+        id: &str,
+        release: impl FnOnce(&SessionRecord) -> Result<(), Error>,
+    ) -> Result<(), Error> {
         let _lock = self.lock(id)?;
-        self.record_if_sound(id)?;
+        self.record_if_sound(id)?.as_ref().map_or(Ok(()), release)?;
         let folder = self.folder.join(id);
         fs::remove_dir_all(&folder).map_err(|cause| Error::storage("remove", &folder, &cause))
+    }
+
+    /// Removes a new session that could not start.
+    pub(crate) fn discard(&self, id: &str) {
+        fs::remove_dir_all(self.folder.join(id)).or_log("remove a session that did not start");
     }
 
     fn log_path(&self, id: &str) -> PathBuf {
@@ -299,10 +326,8 @@ impl SessionFiles {
         self.place.as_ref().map(|(folder, _)| folder.join(engine))
     }
 
-    pub(crate) async fn discard_if_new(&self) {
-        if let Some((folder, _)) = self.place.as_ref().filter(|_| self.is_new) {
-            tokio::fs::remove_dir_all(folder).await.or_log("remove a session that did not start");
-        }
+    pub(crate) fn marks(&self) -> Marks {
+        Marks(self.place.as_ref().map(|(folder, _)| folder.join(MARKS_FILE)))
     }
 }
 

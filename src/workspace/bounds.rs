@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
 use super::paths::resolve;
-use super::project::Project;
+use super::project::{Project, git_folder};
 use super::protected::{Protected, RUNS_LATER};
 use super::runs_later;
 use crate::Environment;
@@ -37,6 +37,8 @@ pub(crate) struct Bounds {
     pub confinement: Confinement,
     /// The variables that no command sees.
     pub key_variables: Vec<String>,
+    /// In a linked worktree, the root of the repository's main one.
+    pub main_checkout: Option<PathBuf>,
     roots: Vec<PathBuf>,
 }
 
@@ -67,6 +69,13 @@ impl Bounds {
                 }
             }
         }
+        // Claude Code would open the folder that a worktree shares with its checkout, unless it is named.
+        let shared_git =
+            resolve(&git_folder(&project.root)).ok().filter(|folder| confinement.permit(folder) == Permit::Read);
+        let shared_git = shared_git.filter(|folder| !folder.starts_with(&project.root));
+        confinement.paths.extend(shared_git.clone().map(|folder| (folder, Permit::Read)));
+        let main_checkout =
+            shared_git.filter(|folder| folder.ends_with(".git")).and_then(|it| Some(it.parent()?.to_owned()));
         if access == Access::Workspace {
             let folders = project.folders().into_iter().chain(roots.iter().map(PathBuf::as_path));
             let mut named: Vec<_> = folders.flat_map(|folder| RUNS_LATER.map(|name| folder.join(name))).collect();
@@ -75,11 +84,10 @@ impl Bounds {
             named.extend(protected.runs_later.iter().filter(|path| path.exists()).cloned().chain(scripts));
             guard(&mut confinement, named);
         }
-        Self { access, confinement, key_variables: protected.variables.clone(), roots }
+        Self { access, confinement, key_variables: protected.variables.clone(), main_checkout, roots }
     }
 
     /// `environment` as a command gets it.
-    #[cfg_attr(not(feature = "direct"), expect(dead_code, reason = "the CLIs clear their commands' keys themselves"))]
     pub(crate) fn without_keys(&self, environment: &Environment) -> Environment {
         let mut clean = environment.clone();
         self.key_variables.iter().for_each(|name| clean.remove(name));

@@ -44,6 +44,13 @@ impl Project {
         Ok(Self { in_repository: repository.is_some(), filed_as, card, root, cwd })
     }
 
+    /// This project in a copy of its root. It is filed under the same name, and so has the same trust.
+    pub(crate) fn in_copy(&self, root: &Path) -> Self {
+        let inside = self.cwd.strip_prefix(&self.root).unwrap_or("".as_ref());
+        let cwd = root.components().chain(inside.components()).collect();
+        Self { cwd, root: root.to_owned(), card: None, ..self.clone() }
+    }
+
     /// Lets kinet know this project again after a rename. Call it when storing something about it.
     pub(crate) fn remember(&self) -> Result<(), Error> {
         let Some(path) = self.card.as_deref().filter(|card| !card.exists()) else { return Ok(()) };
@@ -118,7 +125,12 @@ pub(crate) fn existing_folder(folder: &Path, option: &str) -> Result<PathBuf, Er
 
 /// The folder in which git keeps what all worktrees of the repository at `root` share.
 pub(crate) fn git_folder(root: &Path) -> PathBuf {
-    common_folder(root).or_else(|| follow(root, ".git")).unwrap_or_else(|| root.join(".git"))
+    common_folder(root).unwrap_or_else(|| own_git_folder(root))
+}
+
+/// The one in which it keeps this worktree's index and `HEAD`.
+pub(super) fn own_git_folder(root: &Path) -> PathBuf {
+    follow(root, ".git").unwrap_or_else(|| root.join(".git"))
 }
 
 /// `None` unless `root` is a linked worktree.

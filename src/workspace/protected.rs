@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::paths::resolve;
 use crate::Environment;
 
 /// What git and the agents run later, outside any sandbox. These names count in every folder of the workspace.
@@ -26,7 +27,7 @@ const AGENT_FOLDERS: [(&str, &str, &[&str]); 2] = [
     (".codex", "CODEX_HOME", &["auth.json", ".credentials.json", "config.toml"]),
 ];
 /// What in `KINET_HOME` may hold a key, or what was said in another session.
-const KINET_FILES: [&str; 4] = ["sessions", "chat-history", "config.toml", "mcp.json"];
+const KINET_FILES: [&str; 5] = ["sessions", "checkpoints", "chat-history", "config.toml", "mcp.json"];
 
 /// The sockets that lend the user's keys or run commands outside any sandbox, in `/run` and in `XDG_RUNTIME_DIR`.
 const SOCKETS: [&str; 8] =
@@ -50,6 +51,7 @@ pub(crate) struct Protected {
     pub(super) sockets: Vec<PathBuf>,
     /// The variables that hold a provider's key, under its own name or another.
     pub(super) variables: Vec<String>,
+    kinet_home: PathBuf,
 }
 
 impl Protected {
@@ -84,6 +86,17 @@ impl Protected {
             let holds_key = || keys.iter().any(|key| value.to_string_lossy().contains(key));
             name.to_str().filter(|name| names.contains(name) || holds_key()).map(str::to_owned)
         });
-        Self { hidden, runs_later, sockets: sockets.collect(), variables: variables.collect() }
+        Self {
+            hidden,
+            runs_later,
+            sockets: sockets.collect(),
+            variables: variables.collect(),
+            kinet_home: kinet_home.to_owned(),
+        }
+    }
+
+    /// What goes into no checkpoint or worktree of the project at `root`, with links resolved.
+    pub(super) fn never_copied(&self, root: &Path) -> Vec<PathBuf> {
+        self.hidden.iter().chain([&self.kinet_home]).filter_map(|path| resolve(&root.join(path)).ok()).collect()
     }
 }

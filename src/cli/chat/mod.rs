@@ -6,13 +6,15 @@ mod replies;
 
 use std::io::{self, IsTerminal};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use kinet::engine::Model;
+use kinet::request::{Redo, Undo};
 use kinet::tool::Image;
-use kinet::{Prompt, Runner, Session, SessionSpec};
+use kinet::{Op, Prompt, Runner, Session, SessionSpec};
 use rustyline::error::ReadlineError;
 
 use self::editor::Editor;
+use super::changes::{point_to_worktree, print_patch, revert};
 use super::context::print_report;
 use super::doctor::print_engines;
 use super::follow::Follower;
@@ -22,11 +24,14 @@ use super::signals::Signals;
 use super::status::Status;
 use super::terminal::Terminal;
 
-const HELP: [(&str, &str); 10] = [
+const HELP: [(&str, &str); 13] = [
     ("/engine [NAME]", "list the engines, or switch to one"),
     ("/model [NAME]", "list the engine's models, or switch to one"),
     ("/effort [LEVEL]", "show or set how hard the model thinks; `default` unsets it"),
     ("/context", "show what the next turn will be given"),
+    ("/diff [TURN]", "show what the session has changed, or one turn"),
+    ("/undo [TURN]", "take back the last turn, or every turn from that one on"),
+    ("/redo", "take the last undo back"),
     ("/NAME …", "invoke a skill or command; /context lists them"),
     ("/help", "show this"),
     ("/quit", "leave, as Ctrl-D does"),
@@ -63,9 +68,12 @@ pub async fn main(Arguments { lazy, replies, options }: Arguments) -> Result<Sta
     };
     signals.attach(session.handle());
     let follower = Follower::live(&session, false, terminal.as_ref());
-    let status = Chat { runner: &runner, session: &session, signals: &signals }.take_turns(follower, images).await;
+    let status = Chat { runner: &runner, session: &session, signals: &signals, terminal: terminal.as_ref() }
+        .take_turns(follower, images)
+        .await;
     if session.is_stored() && runner.session_info(session.id()).is_ok_and(|info| info.turns > 0) {
         hint(&format!("Go on with: kinet chat --session {}", session.id()));
+        point_to_worktree(&runner, session.id());
     }
     session.close().await;
     status
@@ -75,11 +83,12 @@ struct Chat<'a> {
     runner: &'a Runner,
     session: &'a Session,
     signals: &'a Signals,
+    terminal: Option<&'a Terminal>,
 }
 
 impl Chat<'_> {
     async fn take_turns(&self, mut follower: Follower<'_>, mut images: Vec<Image>) -> Result<Status> {
-        let Self { runner, session, signals } = self;
+        let Self { runner, session, signals, .. } = self;
         let editor = Editor::new(session.is_stored().then(|| runner.home().join("chat-history")))?;
         follower.steerable = io::stdin().is_terminal();
         hint(&format!("{} · {} access · /help lists the commands", session.cwd().display(), session.access().name()));
@@ -113,6 +122,7 @@ impl Chat<'_> {
                 "/model" => self.model(argument).await,
                 "/effort" => self.effort(argument),
                 "/context" => self.context(),
+                "/diff" | "/undo" | "/redo" => self.changes(word, argument).await,
                 _ => {
                     let prompt = images.drain(..).fold(session.typed_prompt(&line), Prompt::image);
                     Ok(follower.follow(session.turn(prompt)).await?)
@@ -124,6 +134,16 @@ impl Chat<'_> {
 
     fn context(&self) -> Result<()> {
         Ok(print_report(&self.session.context_report()?)?)
+    }
+
+    async fn changes(&self, command: &str, turn: &str) -> Result<()> {
+        let turn = (!turn.is_empty()).then(|| turn.parse()).transpose().context("give a turn's number, such as 2")?;
+        let terminal = self.terminal.filter(|_| io::stdin().is_terminal());
+        match command {
+            "/diff" => Ok(print_patch(&self.session.diff(turn).await?)?),
+            "/undo" => revert(self.session, terminal, |dry_run| Op::Undo(Undo { turn, dry_run })).await.map(drop),
+            _ => revert(self.session, terminal, |dry_run| Op::Redo(Redo { dry_run })).await.map(drop),
+        }
     }
 
     async fn engine(&self, name: &str) -> Result<()> {

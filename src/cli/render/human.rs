@@ -3,12 +3,13 @@
 use std::io::{self, IsTerminal, Write};
 
 use kinet::event::{
-    Change, EngineReady, NoticeLevel, Outcome, Plan, PlanStatus, Quota, StopReason, ToolCompleted, ToolKind,
-    ToolStarted, ToolStatus, TurnEnded,
+    EngineReady, NoticeLevel, Outcome, Plan, PlanStatus, Quota, StopReason, ToolCompleted, ToolKind, ToolStarted,
+    ToolStatus, TurnEnded,
 };
 use kinet::{AgentEvent, Event};
 
 use super::Renderer;
+use super::changes::{line_counts, reverted, summary};
 use super::screen::Screen;
 use crate::cli::output::{ASK, BAD, DIM, GOOD, PLAIN, WARN, count, paint, print_json, printable, warning};
 
@@ -23,6 +24,7 @@ pub struct Human {
     streams_text: bool,
     names_session: bool,
     engine: String,
+    cwd: std::path::PathBuf,
     /// The last line that named the engine, which later turns need not repeat.
     header: String,
     /// Text that was not streamed. It is commentary if the agent goes on, and otherwise the answer.
@@ -130,6 +132,12 @@ impl Human {
             Some(StopReason::Refusal) => self.screen.line(&paint(WARN, "The model declined to answer."))?,
             _ => {}
         }
+        for change in end.changes.iter().flatten().filter(|change| change.unkept) {
+            self.screen.line(&warning(&format!(
+                "{} is too large to keep, so an undo leaves it as it is.",
+                change.path.display()
+            )))?;
+        }
         let denied = if end.denied > 0 { format!(", {} denied", end.denied) } else { String::new() };
         let verdict = match (&end.error, end.outcome) {
             (Some(error), _) => {
@@ -158,7 +166,7 @@ impl Renderer for Human {
                 if std::mem::replace(&mut self.engine, start.engine.clone()) != start.engine {
                     self.quota = Quota::default();
                 }
-                self.activity = Some("Starting");
+                (self.activity, self.cwd) = (Some("Starting"), start.cwd.clone());
                 if self.is_transcript {
                     let gap = if event.turn > Some(1) { "\n" } else { "" };
                     let quoted = start.prompt.trim_end().replace('\n', "\n> ");
@@ -169,6 +177,12 @@ impl Renderer for Human {
                 self.activity = Some("Working");
                 self.engine_ready(ready, &event.session)?;
             }
+            AgentEvent::EngineSwitched(switch) => {
+                self.show_commentary()?;
+                (self.engine, self.quota) = (switch.to.clone(), Quota::default());
+                self.screen.line(&warning(&format!("{} The turn goes on with {}.", switch.error, switch.to)))?;
+            }
+            AgentEvent::Reverted(event) => self.screen.line(&format!("\n{}", reverted(event, &self.cwd, false)))?,
             AgentEvent::ReasoningDelta(_) => self.activity = Some("Thinking"),
             AgentEvent::ReasoningCompleted(whole) => {
                 self.activity = Some("Working");
@@ -229,7 +243,7 @@ impl Renderer for Human {
     }
 }
 
-fn tool_call(tool: &ToolStarted) -> String {
+pub fn tool_call(tool: &ToolStarted) -> String {
     let verb = match tool.kind {
         ToolKind::Read => "Read ",
         ToolKind::Edit => "Edit ",
@@ -249,7 +263,7 @@ fn tool_result(end: &ToolCompleted) -> String {
         last_line.map_or_else(String::new, |line| format!(": {}", line.trim().chars().take(100).collect::<String>()));
     match (end.status, end.exit_code) {
         (ToolStatus::Ok, _) if end.changes.is_empty() => String::new(),
-        (ToolStatus::Ok, _) => format!("+{} -{}", changed_lines(&end.changes, '+'), changed_lines(&end.changes, '-')),
+        (ToolStatus::Ok, _) => line_counts(&end.changes),
         (ToolStatus::Denied, _) => "denied".to_owned(),
         (ToolStatus::Held, _) => "held until the agent has read its rules".to_owned(),
         (ToolStatus::Cancelled, _) => "cancelled".to_owned(),
@@ -258,15 +272,9 @@ fn tool_result(end: &ToolCompleted) -> String {
     }
 }
 
-fn changed_lines(changes: &[Change], sign: char) -> usize {
-    let diffs = changes.iter().filter_map(|change| change.diff.as_deref());
-    let lines = diffs.flat_map(|diff| diff.lines().skip_while(|line| !line.starts_with("@@")));
-    lines.filter(|line| line.starts_with(sign)).count()
-}
-
-/// Tokens, cost, the allowance and time, as far as they are known.
+/// Changes, tokens, cost, the allowance and time, as far as they are known.
 fn totals(end: &TurnEnded, quota: &Quota) -> String {
-    let mut parts = Vec::new();
+    let mut parts = Vec::from_iter(end.changes.as_deref().filter(|changes| !changes.is_empty()).map(summary));
     if let Some(usage) = end.usage.as_ref().filter(|usage| usage.total_tokens() > 0) {
         let output = usage.output_tokens.unwrap_or(0);
         let cached = usage.cache_read_tokens.filter(|cached| *cached > 0);

@@ -1,5 +1,6 @@
 //! Two views of one stream: for a person, and JSON lines.
 
+mod changes;
 mod human;
 mod screen;
 
@@ -7,7 +8,8 @@ use std::io::{self, Write};
 
 use kinet::Event;
 
-pub use self::human::Human;
+pub use self::changes::{files, reverted, summary};
+pub use self::human::{Human, tool_call};
 
 pub trait Renderer {
     fn render(&mut self, event: &Event) -> io::Result<()>;

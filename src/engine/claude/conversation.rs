@@ -41,7 +41,10 @@ pub(super) struct ClaudeConversation {
 
 impl ClaudeConversation {
     pub fn open(executable: Executable, mut setup: Setup) -> Result<Self, Error> {
-        let state = setup.state.take().map(State::load).transpose()?.unwrap_or_default();
+        let state: State = setup.state.take().map(State::load).transpose()?.unwrap_or_default();
+        if setup.rewind && state.last_message.is_none() {
+            return Err(Error::new(ErrorKind::SessionNotFound, "it can go back only to a turn that ran to its end."));
+        }
         let (has_spoken, warm, first, first_is_wanted, native_files, prepared) = Default::default();
         Ok(Self {
             executable,
@@ -83,8 +86,9 @@ impl ClaudeConversation {
                            Use a stored session to keep the whole conversation.";
             return Err(Error::new(ErrorKind::SessionNotFound, message));
         }
-        let fork = self.setup.fork && !self.has_spoken;
-        let resume = self.state.session.as_deref().map(|session| Resume { session, fork });
+        let until = self.state.last_message.as_deref().filter(|_| self.setup.rewind && !self.has_spoken);
+        let fork = until.is_some() || (self.setup.fork && !self.has_spoken);
+        let resume = self.state.session.as_deref().map(|session| Resume { session, fork, until });
         let (cwd, tasks) = (self.setup.cwd.clone(), self.state.tasks.clone());
         let translator = Translator::new(cwd, tasks, HostTool::all(&self.setup), resume.is_some());
         let (setup, executable) = (self.setup.clone(), self.executable.clone());
@@ -150,6 +154,13 @@ impl Conversation for ClaudeConversation {
         }
         if ending.is_settled {
             control.release_placeholders(true).await;
+        }
+        // A turn that was cut short may end in what the CLI stores and does not show.
+        if let Some(id) =
+            control.translator.last_message.take().filter(|_| ending.outcome.is_ok() && !io.is_cancelled())
+        {
+            self.state.last_message = Some(id);
+            io.save(self.state.to_value()).await;
         }
         self.has_spoken |= control.is_warm;
         let is_spent = control.translator.fatal.is_some() || launch::budget(&self.setup).is_some();

@@ -32,6 +32,8 @@ pub(super) struct LaunchOptions {
 pub(super) struct Resume<'a> {
     pub session: &'a str,
     pub fork: bool,
+    /// The id of the last message to keep.
+    pub until: Option<&'a str>,
 }
 
 struct Launch {
@@ -98,8 +100,9 @@ pub(super) async fn start_idle(executable: &Executable) -> Result<Process, Error
 impl Launch {
     fn conversation(&mut self, setup: &Setup, resume: Option<Resume<'_>>) {
         let command = &mut self.command;
-        if let Some(Resume { session, fork }) = resume {
+        if let Some(Resume { session, fork, until }) = resume {
             command.args(["--resume", session]).args(fork.then_some("--fork-session"));
+            command.args(until.into_iter().flat_map(|message| ["--resume-session-at", message]));
         }
         if setup.state_dir.is_none() {
             command.arg("--no-session-persistence");

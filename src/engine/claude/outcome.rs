@@ -40,7 +40,8 @@ fn failure(result: &TurnResult, clues: &Clues) -> Error {
 
     let said = if result.errors.is_empty() { result.result.clone() } else { result.errors.join("; ") };
     let api_error = clues.api_error.as_deref().unwrap_or_default();
-    let is_lost = result.startup_failure_reason == "resume_target_not_found" || said.starts_with("No conversation");
+    let is_lost = result.startup_failure_reason == "resume_target_not_found"
+        || ["No conversation", "No message found"].iter().any(|start| said.starts_with(start));
     let (kind, fix) = match (api_error, result.api_error_status) {
         _ if is_lost => (Kind::SessionNotFound, "Start a new session."),
         _ if result.subtype == "error_max_budget_usd" => {

@@ -12,9 +12,9 @@ use crate::event::Access;
 use crate::process::{Permit, Sandbox};
 use crate::{Environment, Error, ErrorKind};
 
-/// The folders that the CLI makes in the working directory for its own use, and leaves there.
+/// The folders that the CLI makes for its own use in the working directory and in the main checkout, and leaves there.
 const STAGING: [&str; 2] = [".claude", ".claude/.cc-writes"];
-/// What else its sandbox guards there. It would put files in their place, which `git status` shows and a kill leaves.
+/// What else its sandbox guards in the first. It would put files in their place, which `git status` shows and a kill leaves.
 const ALSO_GUARDED: [&[&str]; 2] = [
     &[".bash_profile", ".bashrc", ".profile", ".zprofile", ".zshrc"],
     &[".gitconfig", ".gitmodules", ".idea", ".ripgreprc", ".vscode"],
@@ -76,7 +76,8 @@ impl Confines {
         let domains = if setup.network { vec!["*"] } else { Vec::new() };
         let lock = json!({ "sandbox": { "network": { "allowManagedDomainsOnly": true, "allowedDomains": domains } } });
 
-        let staging = Vec::from(STAGING.map(|name| setup.cwd.join(name)));
+        let places = [&setup.cwd].into_iter().chain(&setup.bounds.main_checkout);
+        let staging: Vec<_> = places.flat_map(|folder| STAGING.map(|name| folder.join(name))).collect();
         let is_home = environment.home().and_then(|home| home.canonicalize().ok()).as_ref() == Some(&setup.cwd);
         let also = ALSO_GUARDED.concat().into_iter().filter(|_| !is_home && !is_read_only);
         let guarded = confinement.guarded().cloned().chain(also.map(|name| setup.cwd.join(name)));

@@ -16,6 +16,9 @@ pub(super) struct State {
     /// The ids of the latest messages that guidance came with, oldest first.
     #[serde(default)]
     prompts: Vec<(String, Receipt)>,
+    /// The id of its last message, if its last turn ran to the end.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_message: Option<String>,
     #[serde(default)]
     pub tasks: Tasks,
 }

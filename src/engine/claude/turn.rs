@@ -38,7 +38,7 @@ impl Protocol for Turn<'_> {
             Signal::Withdrawn(id) => return self.control.withdraw(&id),
             Signal::PromptTaken(session) => {
                 self.control.is_warm = true;
-                self.state.session = Some(session);
+                (self.state.session, self.state.last_message) = (Some(session), None);
                 self.control.translator.out.note(Happened::Accepted(self.receipt));
             }
             Signal::Compacted(preserved) => {

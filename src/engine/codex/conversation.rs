@@ -26,7 +26,7 @@ pub(super) struct CodexConversation {
     executable: Executable,
     setup: Setup,
     state: State,
-    /// The thread of the session that this one was forked from, which must stay as it is.
+    /// A thread that must stay as it is: that of the session which this one was forked from, or one with undone turns.
     forked_from: Option<String>,
     warm: WarmProcess<Running>,
     prepared: Option<Blocks>,
@@ -35,9 +35,12 @@ pub(super) struct CodexConversation {
 impl CodexConversation {
     pub fn open(executable: Executable, mut setup: Setup) -> Result<Self, Error> {
         let state: State = setup.state.take().map(State::load).transpose()?.unwrap_or_default();
+        if setup.rewind && state.last_turn.is_none() {
+            return Err(Error::new(ErrorKind::SessionNotFound, "the turn to go back to is not known."));
+        }
         // A resumed thread keeps its last effort, unless its model is named.
         setup.model = setup.model.or_else(|| state.model_with_effort.clone());
-        let forked_from = state.thread.clone().filter(|_| setup.fork || setup.state_dir.is_none());
+        let forked_from = state.thread.clone().filter(|_| setup.fork || setup.rewind || setup.state_dir.is_none());
         Ok(Self { executable, setup, state, forked_from, warm: WarmProcess::default(), prepared: None })
     }
 
@@ -53,7 +56,9 @@ impl CodexConversation {
                 let message = "the set of tools has changed, and Codex cannot change a thread's tools.";
                 return Err(Error::new(ErrorKind::SessionNotFound, message));
             }
-            Some(thread) if self.forked_from.as_ref() == Some(thread) => Start::Fork(thread),
+            Some(thread) if self.forked_from.as_ref() == Some(thread) => {
+                Start::Fork(thread, self.state.last_turn.as_deref().filter(|_| self.setup.rewind))
+            }
             Some(_) if self.setup.state_dir.is_none() => {
                 let message = "Codex has to restart, and an ephemeral conversation does not outlive its process.";
                 return Err(Error::new(ErrorKind::SessionNotFound, message));

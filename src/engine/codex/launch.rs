@@ -45,7 +45,8 @@ pub(super) struct Server {
 pub(super) enum Start<'a> {
     New,
     Resume(&'a str),
-    Fork(&'a str),
+    /// With the last turn to keep, unless that is its last.
+    Fork(&'a str, Option<&'a str>),
 }
 
 /// The thread that a server has open.
@@ -194,11 +195,18 @@ async fn has_sandbox<T>(connection: &mut Connection<T>) -> Result<bool, Error> {
 
 fn open_thread(setup: &Setup, settings: ThreadSettings, start: Start<'_>) -> Call {
     let cwd = setup.cwd.to_string_lossy().into_owned();
-    let stored =
-        |thread: &str, settings| StoredThread { thread_id: thread.to_owned(), cwd, exclude_turns: true, settings };
+    let stored = |thread: &str, settings| StoredThread {
+        thread_id: thread.to_owned(),
+        cwd,
+        exclude_turns: true,
+        last_turn_id: None,
+        settings,
+    };
     match start {
         Start::New => Call::StartThread { settings, dynamic_tools: dynamic_tools::specs(setup) },
         Start::Resume(thread) => Call::ResumeThread(stored(thread, settings)),
-        Start::Fork(thread) => Call::ForkThread(stored(thread, settings)),
+        Start::Fork(thread, until) => {
+            Call::ForkThread(StoredThread { last_turn_id: until.map(str::to_owned), ..stored(thread, settings) })
+        }
     }
 }

@@ -79,6 +79,8 @@ pub(super) struct StoredThread {
     pub thread_id: String,
     pub cwd: String,
     pub exclude_turns: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_turn_id: Option<String>,
     #[serde(flatten)]
     pub settings: ThreadSettings,
 }

@@ -10,6 +10,9 @@ use crate::engine::kit::SavedState;
 pub(super) struct State {
     /// Set once the thread has taken a prompt, since Codex stores none before that.
     pub thread: Option<String>,
+    /// The id of its last turn.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_turn: Option<String>,
     pub history: History,
     pub usage: Option<Reading>,
     /// The fingerprint of the host tools that the thread was started with.

@@ -240,6 +240,7 @@ impl<'a> Turn<'a> {
                 self.state.history.push(message);
                 receipt.into_iter().for_each(|receipt| self.outbox().note(Happened::Accepted(receipt)));
                 self.state.thread = Some(self.thread.id.clone());
+                self.state.last_turn = self.translator.threads.main_turn().map(str::to_owned);
                 self.has_prompt = true;
                 self.thread.turn_settings = None;
             }

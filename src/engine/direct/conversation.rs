@@ -1,5 +1,6 @@
 //! The loop: ask the model, run the tools that it calls, and ask again until it calls none.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -14,6 +15,7 @@ use super::guidance::{self, Guidance};
 use super::history::History;
 use super::providers::Client;
 use super::tools::{Repeats, SubAgents, Toolbox};
+use crate::base::off_runtime;
 use crate::blocks::{Blocks, Happened};
 use crate::engine::kit::SavedState;
 use crate::engine::{Conversation, Delivery, Finish, Setup, TurnInput, TurnIo};
@@ -69,6 +71,8 @@ pub(super) struct DirectConversation {
     client: Client,
     tools: Toolbox,
     history: History,
+    /// The name of its file.
+    file: String,
     /// A stored history, which is read while the caller thinks of a prompt.
     loading: Option<JoinHandle<Result<History, Error>>>,
     window: Window,
@@ -91,7 +95,7 @@ impl Conversation for DirectConversation {
     async fn turn(&mut self, input: TurnInput, io: TurnIo) -> Result<Finish, Error> {
         self.history.turn_start = self.history.entries.len();
         self.history.add_prompt(self.guidance.message(&input), input.images, self.guidance.receipt).await?;
-        self.save(&io).await;
+        self.save(&io, None).await;
         io.note(Happened::Accepted(self.guidance.receipt)).await;
         let (version, target) = (Some(env!("CARGO_PKG_VERSION").to_owned()), &self.client.target);
         let engine_session = Some(self.id.clone());
@@ -108,10 +112,8 @@ impl Conversation for DirectConversation {
         if stop.is_none() {
             agent.keep_unfinished();
         }
-        if !self.history.is_stored() {
-            self.save(&io).await;
-        }
         self.history.flush().await?;
+        self.save(&io, self.history.stored_length().await).await;
         Ok(stop.transpose()?.unwrap_or_default().into())
     }
 
@@ -127,6 +129,24 @@ struct State {
     /// The history itself, where there is no folder to keep it in.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     entries: Option<Vec<Entry>>,
+    #[serde(default = "usual_file")]
+    file: String,
+    /// The bytes of that file when its last turn ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    length: Option<usize>,
+}
+
+fn usual_file() -> String {
+    "history.jsonl".to_owned()
+}
+
+/// The name for a new history. An earlier one stays, since a redo may return to it.
+async fn free_file(folder: Option<PathBuf>) -> String {
+    let is_taken = match folder {
+        Some(folder) => tokio::fs::try_exists(folder.join(usual_file())).await.unwrap_or(true),
+        None => false,
+    };
+    if is_taken { format!("history-{}.jsonl", uuid::Uuid::new_v4().simple()) } else { usual_file() }
 }
 
 impl SavedState for State {
@@ -135,7 +155,7 @@ impl SavedState for State {
 }
 
 impl DirectConversation {
-    pub(super) fn open(
+    pub(super) async fn open(
         mut setup: Setup,
         client: Client,
         tools: Toolbox,
@@ -143,12 +163,29 @@ impl DirectConversation {
         notices: Vec<Notice>,
     ) -> Result<Self, Error> {
         let (folder, redactor, mut loading) = (setup.state_dir.clone(), setup.redactor.clone(), None);
-        let (id, history) = match setup.state.take().map(State::load).transpose()? {
-            None => (None, History::start(folder, Vec::new(), redactor)),
-            Some(State { id, entries: Some(entries) }) => (Some(id), History::start(folder, entries, redactor)),
-            Some(State { id, entries: None }) => {
-                loading = Some(tokio::task::spawn_blocking(|| History::load(folder, redactor)));
-                (Some(id), History::default())
+        let saved = setup.state.take().map(State::load).transpose()?;
+        let file = match saved.as_ref().filter(|saved| saved.entries.is_none() && !setup.rewind) {
+            Some(saved) => saved.file.clone(),
+            None => free_file(folder.clone()).await,
+        };
+        let in_folder = |name: &str| folder.as_ref().map(|folder| folder.join(name));
+        let (id, path) = (saved.as_ref().map(|saved| saved.id.clone()), in_folder(&file));
+        let history = match saved {
+            None => History::start(path, Vec::new(), redactor),
+            Some(State { entries: Some(entries), .. }) => History::start(path, entries, redactor),
+            Some(State { file, length, .. }) if setup.rewind => {
+                let unended =
+                    || Error::new(ErrorKind::SessionNotFound, "it can go back only to a turn that has ended.");
+                let (earlier, end, given) = (in_folder(&file), length.ok_or_else(unended)?, redactor.clone());
+                History::start(
+                    path,
+                    off_runtime(move || History::load(earlier, Some(end), given)).await?.entries,
+                    redactor,
+                )
+            }
+            Some(_) => {
+                loading = Some(tokio::task::spawn_blocking(|| History::load(path, None, redactor)));
+                History::default()
             }
         };
         Ok(Self {
@@ -158,6 +195,7 @@ impl DirectConversation {
             client,
             tools,
             history,
+            file,
             loading,
             max_steps: setup.max_steps.map_or(u64::MAX, u64::from),
             base_prompt,
@@ -165,8 +203,8 @@ impl DirectConversation {
         })
     }
 
-    async fn save(&self, io: &TurnIo) {
+    async fn save(&self, io: &TurnIo, length: Option<usize>) {
         let entries = (!self.history.is_stored()).then(|| self.history.entries.clone());
-        io.save(State { id: self.id.clone(), entries }.to_value()).await;
+        io.save(State { id: self.id.clone(), entries, file: self.file.clone(), length }.to_value()).await;
     }
 }

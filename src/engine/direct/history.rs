@@ -1,6 +1,6 @@
 //! The conversation so far, and its file: a line that states the version, then one record a line, only ever appended.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -18,7 +18,6 @@ use crate::process::write_frame;
 use crate::tool::Image;
 use crate::{Error, ErrorKind};
 
-const FILE_NAME: &str = "history.jsonl";
 const VERSION: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
@@ -56,7 +55,7 @@ pub(super) struct History {
 }
 
 struct HistoryFile {
-    folder: PathBuf,
+    path: PathBuf,
     /// Where the last whole line ends. Zero until the file is made.
     length: usize,
     /// What is to follow that. After a failure it is tried again.
@@ -64,19 +63,19 @@ struct HistoryFile {
 }
 
 impl History {
-    /// A history that is not on disk yet. It goes into `folder` with the first flush.
-    pub(super) fn start(folder: Option<PathBuf>, entries: Vec<Entry>, redactor: Arc<Redactor>) -> Self {
-        let file = folder.map(|folder| Arc::new(HistoryFile { folder, length: 0, unwritten: Vec::new() }.into()));
+    /// A history that is not on disk yet. It goes to `path` with the first flush.
+    pub(super) fn start(path: Option<PathBuf>, entries: Vec<Entry>, redactor: Arc<Redactor>) -> Self {
+        let file = path.map(|path| Arc::new(HistoryFile { path, length: 0, unwritten: Vec::new() }.into()));
         let mut history = Self { file, redactor, ..Self::default() };
         history.queue(&Header { version: VERSION });
         entries.into_iter().for_each(|entry| history.record(Record::Add(entry)));
         history
     }
 
-    pub(super) fn load(folder: Option<PathBuf>, redactor: Arc<Redactor>) -> Result<Self, Error> {
+    /// Reads the file, or its first bytes up to `end`.
+    pub(super) fn load(path: Option<PathBuf>, end: Option<usize>, redactor: Arc<Redactor>) -> Result<Self, Error> {
         let elsewhere = || Error::new(ErrorKind::SessionNotFound, "Direct's history is not part of this session");
-        let folder = folder.ok_or_else(elsewhere)?;
-        let path = folder.join(FILE_NAME);
+        let path = path.ok_or_else(elsewhere)?;
         let lost = |why: &dyn std::fmt::Display| {
             Error::new(ErrorKind::SessionNotFound, format!("Direct's history {} {why}", path.display()))
         };
@@ -85,7 +84,8 @@ impl History {
             cause => lost(&cause),
         })?;
         // A crash may have torn the last line.
-        let length = memchr::memrchr(b'\n', &bytes).map_or(0, |end| end + 1);
+        let bytes = bytes.get(..end.unwrap_or(bytes.len())).ok_or_else(|| lost(&"has been cut short"))?;
+        let length = memchr::memrchr(b'\n', bytes).map_or(0, |end| end + 1);
         let mut lines = bytes[..length].split_inclusive(|byte| *byte == b'\n');
         let damaged = |cause| lost(&"is damaged").caused_by(cause);
         let Header { version } = serde_json::from_slice(lines.next().unwrap_or_default()).map_err(damaged)?;
@@ -93,7 +93,7 @@ impl History {
             let message = format!("{} has version {version}; this kinet reads {VERSION}. Upgrade it.", path.display());
             return Err(Error::new(ErrorKind::Storage, message));
         }
-        let file = Some(Arc::new(HistoryFile { folder, length, unwritten: Vec::new() }.into()));
+        let file = Some(Arc::new(HistoryFile { path: path.clone(), length, unwritten: Vec::new() }.into()));
         let mut history = Self { file, redactor, ..Self::default() };
         for line in lines {
             history.apply(serde_json::from_slice(line).map_err(damaged)?);
@@ -103,6 +103,11 @@ impl History {
 
     pub(super) fn is_stored(&self) -> bool {
         self.file.is_some()
+    }
+
+    /// How many bytes of it are in its file.
+    pub(super) async fn stored_length(&self) -> Option<usize> {
+        Some(self.file.as_ref()?.lock().await.length)
     }
 
     /// Makes a change. The file has it after the next [`flush`](Self::flush).
@@ -188,14 +193,10 @@ impl History {
 
 impl HistoryFile {
     fn write(&mut self) -> Result<(), Error> {
-        let (path, end) = (self.folder.join(FILE_NAME), self.length as u64);
+        let (path, end) = (self.path.clone(), self.length as u64);
         let cannot_write = |cause| Error::storage("write", &path, &cause);
         if end == 0 {
-            files::create_private_dir(&self.folder)?;
-            if path.exists() {
-                // It could not be resumed, but it may be the only copy of what it holds.
-                fs::rename(&path, path.with_extension("old.jsonl")).map_err(cannot_write)?;
-            }
+            path.parent().map_or(Ok(()), files::create_private_dir)?;
             files::replace(&path, &self.unwritten, Readers::Owner)?;
         } else {
             let file = File::options().write(true).open(&path).map_err(cannot_write)?;
@@ -209,6 +210,7 @@ impl HistoryFile {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
     use std::os::unix::fs::PermissionsExt;
 
     use super::*;
@@ -221,9 +223,9 @@ mod tests {
     #[tokio::test]
     async fn a_file_cut_at_any_byte_of_its_last_line_loads_and_grows() {
         let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join(FILE_NAME);
-        let load = || History::load(Some(folder.path().into()), Arc::default()).unwrap();
-        add(History::start(Some(folder.path().into()), vec![Entry::user("one")], Arc::default()), "二").await;
+        let path = folder.path().join("history.jsonl");
+        let load = || History::load(Some(folder.path().join("history.jsonl")), None, Arc::default()).unwrap();
+        add(History::start(Some(path.clone()), vec![Entry::user("one")], Arc::default()), "二").await;
         assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
         let whole = fs::read(&path).unwrap();
         let last_line = memchr::memrchr(b'\n', &whole[..whole.len() - 1]).unwrap() + 1;
@@ -237,7 +239,9 @@ mod tests {
     #[test]
     fn a_missing_or_damaged_file_is_a_lost_conversation_and_a_newer_one_is_refused() {
         let folder = tempfile::tempdir().unwrap();
-        let kind = || History::load(Some(folder.path().into()), Arc::default()).err().map(|error| error.kind);
+        let kind = || {
+            History::load(Some(folder.path().join("history.jsonl")), None, Arc::default()).err().map(|error| error.kind)
+        };
         assert_eq!(kind(), Some(ErrorKind::SessionNotFound));
         let cases = [
             ("", ErrorKind::SessionNotFound),
@@ -245,7 +249,7 @@ mod tests {
             ("{\"version\":2}\n", ErrorKind::Storage),
         ];
         for (text, expected) in cases {
-            fs::write(folder.path().join(FILE_NAME), text).unwrap();
+            fs::write(folder.path().join("history.jsonl"), text).unwrap();
             assert_eq!(kind(), Some(expected), "{text}");
         }
     }

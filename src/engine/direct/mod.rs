@@ -68,7 +68,7 @@ impl Engine for DirectEngine {
         let bounds = setup.bounds.clone();
         let has_sandbox = off_runtime(move || Sandbox::locate(&environment, &bounds.confinement).is_ok()).await;
         let base_prompt = paragraphs([guidance::base_prompt(&setup, has_sandbox)].into_iter().chain(mcp.instructions));
-        Ok(Box::new(DirectConversation::open(setup, client, tools, base_prompt, mcp.notices)?))
+        Ok(Box::new(DirectConversation::open(setup, client, tools, base_prompt, mcp.notices).await?))
     }
 
     async fn check(&self) -> Result<Readiness, Error> {

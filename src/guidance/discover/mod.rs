@@ -21,7 +21,7 @@ pub(crate) use self::rules::budget::LIST_IS_FULL;
 pub(crate) use self::rules::budget::MAIN_LIST;
 #[cfg(any(test, fuzzing))]
 pub(crate) use self::rules::markdown::check_properties;
-pub(crate) use self::rules::{NATIVE_REASON, NEVER_APPLIES, assemble};
+pub(crate) use self::rules::{NATIVE_REASON, NEVER_APPLIES, assemble, holds_rules};
 pub(crate) use self::settings::{ContextSettings, Discovery};
 use crate::Environment;
 use crate::blocks::Blocks;

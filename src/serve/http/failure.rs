@@ -34,14 +34,6 @@ impl Failure {
     pub(super) fn forbidden(message: impl Into<String>) -> Self {
         Self::new(StatusCode::FORBIDDEN, message)
     }
-
-    /// The request was sound, but the turn or the approval that it is for is over.
-    pub(super) fn too_late(self) -> Self {
-        match self.error.kind {
-            ErrorKind::InvalidRequest => Self::new(StatusCode::CONFLICT, self.error.message),
-            _ => self,
-        }
-    }
 }
 
 impl From<Error> for Failure {

@@ -35,6 +35,7 @@ pub(super) fn api() -> Api {
         .route(post("/v1/sessions/{id}/steer"), ("steer", "Send a message into the running turn"), sessions::steer)
         .route(post("/v1/sessions/{id}/cancel"), ("cancel", "Cancel the running turn"), sessions::cancel)
         .route(get("/v1/sessions/{id}/events"), ("followEvents", "The log, then what follows. Each `data` is an Event, and its `id` the `seq`; `Last-Event-ID` resumes"), sessions::events)
+        .route(get("/v1/sessions/{id}/diff"), ("getDiff", "What one turn changed, or else the whole session"), sessions::diff)
         .route(get("/v1/sessions/{id}/context"), ("getSessionContext", "The guidance for its folder and engine"), sessions::context)
         .route(get("/v1/memories"), ("listMemories", "Project and personal memories"), blocking(project::memories))
         .route(get("/v1/memories/search"), ("searchMemory", "Search memories and items"), blocking(project::search))

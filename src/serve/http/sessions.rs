@@ -11,7 +11,7 @@ use super::api::{Call, EventStream, Json, Nothing};
 use super::failure::Failure;
 use super::state::State;
 use crate::event::Decision;
-use crate::request::{Cancel, OpResult, Reply, Steer};
+use crate::request::{Cancel, Diff, OpResult, Reply, Steer};
 use crate::serve::hub::Outcome;
 use crate::serve::off_runtime;
 use crate::{ContextReport, Op, Prompt, SessionInfo, SessionSpec};
@@ -29,8 +29,25 @@ pub(super) async fn show(Call { state, id, .. }: Call) -> Result<Json<SessionInf
     state.session(&id).await.map(Json)
 }
 
-pub(super) async fn remove(Call { state, id, .. }: Call) -> Result<NoContent, Failure> {
-    Ok(state.hub.remove(state.session(&id).await?.id).await.map(|()| NoContent)?)
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct RemoveQuery {
+    /// Also removes one whose worktree has changes that were never applied.
+    force: Option<bool>,
+}
+
+pub(super) async fn remove(Call { state, id, query, .. }: Call<RemoveQuery>) -> Result<NoContent, Failure> {
+    Ok(state.hub.remove(state.session(&id).await?.id, query.force == Some(true)).await.map(|()| NoContent)?)
+}
+
+/// Changes, as `git apply` takes them in the project's root.
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Patch {
+    patch: String,
+}
+
+pub(super) async fn diff(Call { state, id, query, .. }: Call<Diff>) -> Result<Json<Patch>, Failure> {
+    let id = state.session(&id).await?.id;
+    off_runtime(move || Ok(Json(Patch { patch: state.runner.diff(&id, query.turn)? }))).await
 }
 
 pub(super) async fn context(Call { state, id, .. }: Call) -> Result<Json<ContextReport>, Failure> {
@@ -39,15 +56,17 @@ pub(super) async fn context(Call { state, id, .. }: Call) -> Result<Json<Context
 }
 
 async fn perform(state: &Arc<State>, id: &str, mut op: Op) -> Result<OpResult, Failure> {
-    if matches!(&op, Op::Answer(reply) if reply.answer.decision == Decision::Unknown) {
-        return Err(Failure::invalid("the decision must be allow, allow_session or deny"));
+    match &op {
+        Op::Undo(_) | Op::Redo(_) | Op::Apply {} => state.require_writes()?,
+        Op::Answer(reply) if reply.answer.decision == Decision::Unknown => {
+            return Err(Failure::invalid("the decision must be allow, allow_session or deny"));
+        }
+        _ => {}
     }
     let (info, request_id) = (state.session(id).await?, op.identify());
-    let (is_answer, is_steer) = (matches!(op, Op::Answer(_) | Op::ToolResult(_)), matches!(op, Op::Steer(_)));
-    let late_if = |is_late: bool| move |failure: Failure| if is_late { failure.too_late() } else { failure };
-    let mut result = match state.apply(&info, op).await.map_err(late_if(is_answer))? {
+    let mut result = match state.apply(&info, op).await? {
         Outcome::Turn(_) => OpResult::default(),
-        Outcome::Other(applied) => applied.split().1.await.map_err(Failure::from).map_err(late_if(is_steer))?,
+        Outcome::Other(applied) => applied.split().1.await?,
     };
     result.request_id = request_id;
     Ok(result)

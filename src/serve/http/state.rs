@@ -53,13 +53,15 @@ impl State {
     pub(super) async fn create(self: &Arc<Self>, spec: SessionSpec) -> Result<SessionInfo, Failure> {
         let (state, earlier) = (self.clone(), self.earlier(&spec).await?);
         let is_fork = spec.fork.as_ref().is_some_and(|fork| *fork != Fork::Resumed(false));
-        if let Some(info) = earlier.clone().filter(|_| !is_fork) {
-            if spec.fields().iter().all(|field| field == "session" || field == "continue") {
+        let resumed = earlier.clone().filter(|_| !is_fork);
+        let spec = off_runtime(move || state.confine(spec, earlier, is_fork)).await?;
+        if let Some(info) = resumed {
+            self.hub.close_if_idle(&info.id).await;
+            // A client that starts again takes up a turn that is still running.
+            if self.hub.handle(&info.id).is_busy() && self.has_already(&info, &spec).await? {
                 return Ok(info);
             }
-            self.hub.close_if_idle(&info.id).await;
         }
-        let spec = off_runtime(move || state.confine(spec, earlier, is_fork)).await?;
         let session = self.hub.open(self.runner.session_from(spec.clone()).lasting(true)).await?;
         let id = session.id().to_owned();
         session.close().await;
@@ -70,6 +72,18 @@ impl State {
             kept.engine_args = spec.engine_args.or(kept.engine_args.take());
         }
         self.session(&id).await
+    }
+
+    /// Whether `spec` would change nothing in a session.
+    async fn has_already(&self, info: &SessionInfo, spec: &SessionSpec) -> Result<bool, Failure> {
+        let (runner, id) = (self.runner.clone(), info.id.clone());
+        let mut held = off_runtime(move || runner.lasting_spec(&id)).await?;
+        let given = lock(&self.unstored).get(&info.id).cloned().unwrap_or_default();
+        (held.mcp_servers, held.engine_args) = (given.mcp_servers, given.engine_args);
+        (held.cwd, held.access) = (Some(info.cwd.clone()), Some(info.access));
+        (held.session, held.latest) = (spec.session.clone(), spec.latest);
+        let (held, asked) = (serde_json::json!(held), serde_json::json!(spec));
+        Ok(spec.fields().iter().all(|field| held[field] == asked[field]))
     }
 
     /// The stored session that a spec goes on from.
@@ -94,6 +108,9 @@ impl State {
     ) -> Result<SessionSpec, Failure> {
         let Settings { engine, model, effort, access: widest, .. } = &self.settings;
         self.settings.admit(&spec)?;
+        if spec.worktree == Some(true) {
+            self.require_writes()?;
+        }
         spec.add_dirs = self.settings.narrow(&spec).add_dirs;
         spec.cwd = Some(self.settings.folder(spec.cwd.as_deref().or(earlier.as_ref().map(|info| &*info.cwd)))?);
         spec.access.get_or_insert(earlier.as_ref().map_or(Access::Workspace, |info| info.access).min(*widest));

@@ -102,7 +102,7 @@ async fn real_codex_gets_an_edited_agents_file() -> Result<()> {
 
 #[tokio::test]
 #[ignore = "needs the real CLIs"]
-async fn real_codex_is_sent_the_agents_file_that_it_does_not_load() -> Result<()> {
+async fn real_codex_has_the_agents_file_once_whatever_its_own_limit() -> Result<()> {
     let rig = Rig::new(real_codex(), Scenario::new()).await?;
     let config = rig.home().join(".codex/config.toml");
     std::fs::write(
@@ -115,6 +115,6 @@ async fn real_codex_is_sent_the_agents_file_that_it_does_not_load() -> Result<()
         AgentEvent::ContextInjected(context) => context.pieces.iter().find(|piece| piece.source == "AGENTS.md"),
         _ => None,
     });
-    assert_eq!((status.map(|piece| piece.status), copies(&rig, RULE)), (Some(PieceStatus::Injected), vec![1]));
+    assert_eq!((status.map(|piece| piece.status), copies(&rig, RULE)), (Some(PieceStatus::Native), vec![1]));
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! The targets of this repository, and the steps that most tests share.
 
+pub mod files;
 pub mod hooks;
 pub mod observe;
 pub mod served;

@@ -53,6 +53,8 @@ pub(super) struct Translator {
     pub has_sandbox: bool,
     /// The version that its greeting states.
     pub version: Option<String>,
+    /// The id of the main agent's latest message.
+    pub last_message: Option<String>,
     meter: Meter,
     quota: Quota,
     is_greeted: bool,
@@ -78,6 +80,11 @@ impl Translator {
     pub fn take(&mut self, line: &[u8]) -> Option<Signal> {
         let frame = Frame::parse(line)?;
         self.settle_held_text(&frame);
+        if let Frame::Assistant(message) | Frame::User(message) = &frame
+            && message.parent_tool_use_id.is_none()
+        {
+            self.last_message = Some(message.uuid.clone()).filter(|id| !id.is_empty());
+        }
         match frame {
             Frame::Stream(event, agent) => self.stream(event, agent),
             Frame::Abandoned(void) => self.texts.retract(&mut self.out, |(_, index), message| {

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use super::command::{Capture, End, Running};
+use super::capture::Capture;
 use super::scratch::Scratch;
 use crate::base::lock;
+use crate::process::{End, Running};
 
 const MAX_RUNNING: usize = 16;
 

@@ -1,8 +1,8 @@
 //! The tools that the model can call, and the events and approvals around each call.
 
+mod capture;
 mod change;
 mod coerce;
-mod command;
 mod disk;
 mod fetch;
 mod jobs;

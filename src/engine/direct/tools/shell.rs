@@ -1,34 +1,22 @@
 //! The `shell` tool, and the `job` tool for the commands that it leaves in the background.
 
-use std::ffi::OsString;
 use std::io;
 use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::json;
-use tokio::process::Command;
 
-use super::command::{Capture, End, Running};
+use super::capture::Capture;
 use super::workspace::{Context, Output, Workspace, arguments};
 use crate::base::off_runtime;
 use crate::engine::host_tools::CallFailure;
 use crate::event::{Access, AgentEvent, Text, ToolKind};
-use crate::process::Sandbox;
+use crate::process::{End, Running, Sandbox};
 use crate::request::Spelling;
 use crate::tool::ToolSpec;
-use crate::workspace::LEAVES_SANDBOX;
+use crate::workspace::{self, LEAVES_SANDBOX};
 
 const DEFAULT_TIMEOUT_SECONDS: u64 = 600;
-/// Nobody is there to close an editor or a pager, or to type a password.
-const UNATTENDED: [(&str, &str); 7] = [
-    ("EDITOR", "true"),
-    ("VISUAL", "true"),
-    ("GIT_EDITOR", "true"),
-    ("GIT_SEQUENCE_EDITOR", "true"),
-    ("PAGER", "cat"),
-    ("GIT_PAGER", "cat"),
-    ("GIT_TERMINAL_PROMPT", "0"),
-];
 
 pub(super) fn spec() -> ToolSpec {
     let properties = json!({
@@ -108,21 +96,8 @@ impl Shell {
 
     async fn start(&self, workspace: &Workspace, sandbox: Option<Sandbox>, limit: Duration) -> io::Result<Running> {
         let Workspace { cwd, bounds, environment, .. } = workspace;
-        let scratch = workspace.scratch.path().await?;
-        let (confinement, search_path) =
-            (bounds.confinement.and_write(scratch), environment.get_os("PATH").map(OsString::from));
-        let prepare = move || {
-            let (mut argv, placeholders) = sandbox.map(|it| it.confine(&confinement)).transpose()?.unwrap_or_default();
-            // Models write for bash.
-            argv.push(which::which_in("bash", search_path, "/").unwrap_or_else(|_| "/bin/sh".into()).into());
-            io::Result::Ok((argv, placeholders))
-        };
-        let (shell, placeholders) = off_runtime(prepare).await?;
-        let mut command = Command::new(&shell[0]);
-        command.args(&shell[1..]).args(["-c", "--", &self.command]).current_dir(cwd);
-        command.env_clear().envs(environment.iter()).envs(UNATTENDED).env("PWD", cwd).env("TMPDIR", scratch);
-        let guarded: Vec<_> = bounds.confinement.guarded().cloned().collect();
-        Running::start(command, limit, scratch, &guarded, placeholders)
+        let shell = workspace::Shell { cwd, bounds, environment, scratch: workspace.scratch.path().await? };
+        shell.start(&self.command, sandbox, limit).await
     }
 }
 

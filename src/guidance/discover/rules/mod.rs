@@ -15,6 +15,7 @@ pub(crate) use self::condition::NEVER_APPLIES;
 use self::found::{Found, Owner, Problem};
 pub(crate) use self::pieces::NATIVE_REASON;
 use self::pieces::heading;
+pub(crate) use self::search::holds_rules;
 use super::settings::Discovery;
 use super::{Guidance, Request};
 use crate::blocks::{Block, Piece, When};

@@ -43,6 +43,11 @@ const PROJECT_FORMATS: &[(&str, Tool, &[&str])] = &[
     (CONTEXT_FILE, Tool::Kinet, &[]),
 ];
 
+/// Whether a file or folder of this name is one in which some format keeps rules.
+pub(crate) fn holds_rules(name: &std::ffi::OsStr) -> bool {
+    PROJECT_FORMATS.iter().any(|(path, ..)| Path::new(path).iter().next() == Some(name))
+}
+
 pub(super) fn search(found: &mut Found<'_>) {
     let request = found.request;
     let users = |tool| Origin { tool, owner: Owner::User, depth: 0 };

@@ -1,4 +1,4 @@
-//! A command that is running, and what is kept of its output.
+//! A command that is running, with its output as one stream of text.
 
 use std::io;
 use std::os::unix::process::ExitStatusExt;
@@ -13,28 +13,25 @@ use tokio::process::{Child, Command};
 use tokio::time::{Sleep, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::scratch::{self, MAX_RESULT_CHARS, Scratch, Spill};
+use super::lines::Utf8Stream;
+use super::sandbox::Placeholders;
+use super::tree::Tree;
 use crate::base::error::Logged;
-use crate::base::text;
-use crate::process::{Placeholders, Tree, Utf8Stream};
 
 /// How long to read on once the command is over, in case something that escaped the kill still holds the pipe.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
 /// More than a pipe holds.
 const MAX_DRAINED_BYTES: usize = 4 << 20;
-/// Past this, a command's output is no longer shown as it comes.
-const MAX_LIVE_CHARS: usize = 1 << 20;
-const KEPT_AT_EACH_END: usize = MAX_RESULT_CHARS / 2;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum End {
+pub(crate) enum End {
     Exited(i32),
     OutOfTime(Duration),
     Stopped,
 }
 
 /// All that it started is killed when it ends or is dropped.
-pub(super) struct Running {
+pub(crate) struct Running {
     child: Child,
     tree: Tree,
     pipe: Pipe,
@@ -46,7 +43,7 @@ pub(super) struct Running {
 
 impl Running {
     /// `scratch` and `guarded` are what has to be cleared away if kinet dies.
-    pub(super) fn start(
+    pub(crate) fn start(
         mut command: Command,
         limit: Duration,
         scratch: &Path,
@@ -63,7 +60,7 @@ impl Running {
     }
 
     /// The next piece of output. `None` once the command has an [`end`](Self::end).
-    pub(super) async fn next(&mut self) -> Option<String> {
+    pub(crate) async fn next(&mut self) -> Option<String> {
         if self.end.is_some() {
             return None;
         }
@@ -111,51 +108,5 @@ impl Pipe {
         let mut bytes = Vec::with_capacity(16 << 10);
         self.has_ended = self.receiver.read_buf(&mut bytes).await.or_log("read a command's output").unwrap_or(0) == 0;
         Some(self.decoder.decode((!self.has_ended).then_some(&bytes)))
-    }
-}
-
-/// The start and the end of a command's output, in bounded memory. All of a long one goes to a file.
-#[derive(Default)]
-pub(super) struct Capture {
-    spill: Option<io::Result<Spill>>,
-    head: String,
-    tail: String,
-    chars: usize,
-}
-
-impl Capture {
-    /// Keeps a piece of output, and returns as much of it as is to be shown.
-    pub(super) async fn keep(&mut self, piece: String, scratch: &Scratch) -> String {
-        let chars = self.chars + piece.chars().count();
-        match &mut self.spill {
-            None if chars > 2 * KEPT_AT_EACH_END => {
-                self.spill = Some(scratch.spill(&format!("{}{}{piece}", self.head, self.tail)).await);
-            }
-            Some(Ok(spill)) => spill.append(&piece).await,
-            _ => {}
-        }
-        let (start, rest) = piece.split_at(text::head(&piece, KEPT_AT_EACH_END.saturating_sub(self.chars)).len());
-        self.head.push_str(start);
-        self.tail.push_str(rest);
-        if self.tail.len() > 16 * KEPT_AT_EACH_END {
-            self.tail = text::tail(&self.tail, KEPT_AT_EACH_END).to_owned();
-        }
-        let is_live = self.chars < MAX_LIVE_CHARS;
-        self.chars = chars;
-        if is_live { piece } else { String::new() }
-    }
-
-    pub(super) fn is_cut(&self) -> bool {
-        self.chars > 2 * KEPT_AT_EACH_END
-    }
-
-    /// The text, and where the rest of it is.
-    pub(super) fn into_text(self) -> (String, Option<String>) {
-        let (head, tail) = (self.head, text::tail(&self.tail, KEPT_AT_EACH_END));
-        let text = match self.chars.saturating_sub(2 * KEPT_AT_EACH_END) {
-            0 => head + tail,
-            cut => format!("{head}\n[… {cut} characters cut …]\n{tail}"),
-        };
-        (text, self.spill.as_ref().map(scratch::directions))
     }
 }
