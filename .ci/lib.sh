@@ -11,7 +11,8 @@ need() {
     command -v "$1" >/dev/null && return
     local as_root=()
     [ "$(id -u)" -eq 0 ] || as_root=(sudo)
-    "${as_root[@]}" apt-get update -qq
+    [ -n "${has_package_lists:-}" ] || "${as_root[@]}" apt-get update -qq
+    has_package_lists=1
     DEBIAN_FRONTEND=noninteractive "${as_root[@]}" apt-get install -y -qq "$2"
 }
 

@@ -1,5 +1,7 @@
 //! kinet beside the bare CLIs and its peers. Run it with `scripts/bench`; docs/performance.md has the method.
 
+mod checkpoints;
+mod clients;
 mod measure;
 mod sizes;
 mod stand_in;
@@ -10,13 +12,15 @@ use anyhow::{Context, Result, bail};
 
 type Bench = fn(usize) -> Result<()>;
 
-const BENCHES: [(&str, Bench); 10] = [
+const BENCHES: [(&str, Bench); 12] = [
     ("turn", |_| turns::one_turn()),
     ("warm", |_| turns::warm_turns()),
     ("calls", |_| turns::tool_calls()),
     ("sandbox", |_| turns::sandboxed_command()),
     ("flood", streaming::flood),
     ("latency", |_| streaming::latency()),
+    ("clients", clients::clients),
+    ("checkpoints", checkpoints::checkpoints),
     ("context", sizes::context),
     ("index", sizes::index),
     ("recall", sizes::recall),

@@ -24,7 +24,7 @@ fn wrappers(rig: &Rig, script: &str) -> Result<[(&'static str, Command); 3]> {
 }
 
 /// Reads to the end, and checks that each delta came as a line of its own.
-fn drain(mut child: Child, deltas: usize) -> Result<()> {
+pub fn drain(mut child: Child, deltas: usize) -> Result<()> {
     let (mut output, mut buffer, mut lines) = (child.stdout.take().context("no stdout")?, vec![0; 1 << 20], 0);
     let mut has_word = false;
     while let length @ 1.. = output.read(&mut buffer)? {

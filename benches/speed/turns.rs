@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use crate::measure::{Contender, KINET, Talker, block_on, command, compare, in_repository, rig, run, timed};
 
-const RULES: &str = "Keep prices in whole cents.";
-const PROMPT: &str = "Hello";
+pub const RULES: &str = "Keep prices in whole cents.";
+pub const PROMPT: &str = "Hello";
 const CLAUDE_FLAGS: [&str; 7] = [
     "-p",
     "--verbose",
@@ -20,7 +20,7 @@ const CLAUDE_FLAGS: [&str; 7] = [
     RULES,
 ];
 
-fn installed(cli: Cli) -> PathBuf {
+pub fn installed(cli: Cli) -> PathBuf {
     in_repository("fixtures/tools/node_modules/.bin").join(cli.name())
 }
 

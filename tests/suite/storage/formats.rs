@@ -174,12 +174,26 @@ async fn config_a_manifest_and_a_scenario_run_a_turn(version: &str) -> Result<()
 
 /// With `KINET_WRITE_FORMATS=FOLDER` it keeps what it makes, as the samples of a new version.
 #[tokio::test]
+async fn stored_checkpoints_are_undone_and_a_turn_from_before_them_is_refused() -> Result<()> {
+    let (rig, runner) = restored("v2").await?;
+    assert!(runner.diff(SESSION, Some(1))?.contains("+sencha,450"));
+    runner.default_session().resume(SESSION).lazy(true).open().await?.undo(Some(1)).await?;
+    assert!(!rig.project().join("prices.csv").exists());
+
+    let (_rig, runner) = restored("v1").await?;
+    let refusal = runner.default_session().resume(SESSION).lazy(true).open().await?.undo(None).await.unwrap_err();
+    assert!(refusal.message.contains("has no checkpoint"), "{refusal}");
+    Ok(())
+}
+
+#[tokio::test]
 async fn this_version_can_make_samples_that_name_no_real_path() -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let folder = std::env::var_os("KINET_WRITE_FORMATS").map_or_else(|| scratch.path().join("samples"), Into::into);
     assert!(!folder.exists(), "released samples must not change. Name a new folder.");
     samples::make(&folder).await?;
-    for (path, text) in samples::files(&folder)? {
+    for (path, bytes) in samples::files(&folder)? {
+        let text = String::from_utf8_lossy(&bytes);
         assert!(!text.contains(KINET) && !text.contains(&*std::env::temp_dir().to_string_lossy()), "{path}");
     }
     Ok(())

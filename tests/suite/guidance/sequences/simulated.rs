@@ -51,7 +51,7 @@ impl Engines for Simulation {
     }
 
     fn session(&self) -> SessionBuilder {
-        self.runner.session(format!("{:?}", CHANNELS[0])).cwd(&self.project)
+        self.runner.session(format!("{:?}", CHANNELS[0])).cwd(&self.project).checkpoints(false)
     }
 
     fn choose(&self, engine: usize, _: &Turn, prompt: Prompt) -> (Prompt, Channel) {

@@ -154,7 +154,7 @@ fn marks_of(base: &Path) -> [String; 6] {
 }
 
 /// The samples under `folder`, by path from it. Locks are left out, and so is what would hide a sample from git.
-pub fn files(folder: &Path) -> Result<Vec<(String, String)>> {
+pub fn files(folder: &Path) -> Result<Vec<(String, Vec<u8>)>> {
     let mut found = Vec::new();
     for top in ["home/.kinet", "home/.claude/projects", "home/.codex/sessions", "project"].map(|top| folder.join(top)) {
         if !top.exists() {
@@ -168,7 +168,7 @@ pub fn files(folder: &Path) -> Result<Vec<(String, String)>> {
         for entry in walk.build() {
             let path = entry?.into_path();
             if path.is_file() {
-                found.push((path.strip_prefix(folder)?.display().to_string(), fs::read_to_string(&path)?));
+                found.push((path.strip_prefix(folder)?.display().to_string(), fs::read(&path)?));
             }
         }
     }
@@ -178,10 +178,11 @@ pub fn files(folder: &Path) -> Result<Vec<(String, String)>> {
 fn copy(from: &Path, to: &Path, old_base: &Path, new_base: &Path) -> Result<()> {
     let (old, new) = (marks_of(old_base), marks_of(new_base));
     let moved = |text: String| old.iter().zip(&new).fold(text, |text, (old, new)| text.replace(old, new));
-    for (name, text) in files(from)? {
+    for (name, bytes) in files(from)? {
         let path = to.join(moved(name));
         fs::create_dir_all(path.parent().context("a folder")?)?;
-        fs::write(path, moved(text))?;
+        // Git's packs are not text, and name no path.
+        fs::write(path, String::from_utf8(bytes).map_or_else(|it| it.into_bytes(), |text| moved(text).into_bytes()))?;
     }
     Ok(())
 }
