@@ -36,7 +36,8 @@ pub struct Restored {
 }
 
 /// An engine could not go on, and the turn goes on with the next fallback.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, derive_more::Display)]
+#[display("{error} The turn goes on with {to}.")]
 #[cfg_attr(feature = "serve", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct EngineSwitched {

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use super::keeping::for_event;
 use super::state::SessionState;
 use crate::Error;
+use crate::base::error::Logged;
 use crate::base::off_runtime;
 use crate::event::{Notice, Restored, Reverted};
 use crate::request::{Redo, Undo};
@@ -110,6 +111,12 @@ async fn carry_out(state: &mut SessionState, shift: Shift, mut reverted: Reverte
     state.save().await?;
     reverted.files.left.extend(finish(state).await?);
     Ok(reverted)
+}
+
+/// Completes a change that a kill or a full disk broke off. Its event goes to the log alone.
+pub(super) async fn catch_up(state: &mut SessionState) {
+    finish(state).await.or_log("complete an undo");
+    state.recorder.take_undelivered();
 }
 
 /// Completes the change that the record says is under way, if any is. Gives the files that could not be written.

@@ -47,8 +47,7 @@ impl Task {
         if task.state.files.is_new {
             task.state.save().await?;
         }
-        revert::finish(&mut task.state).await?;
-        task.state.recorder.take_undelivered();
+        revert::catch_up(&mut task.state).await;
         if task.state.services.hosting.is_lazy {
             return Ok(task);
         }
@@ -87,7 +86,10 @@ impl Task {
                 () = sleep_for(idle_limit) => Job::CloseEngine,
             };
             match job {
-                Job::Turn(job) => RunningTurn::new(state, link, *job).run(warned).await,
+                Job::Turn(job) => {
+                    revert::catch_up(state).await;
+                    RunningTurn::new(state, link, *job).run(warned).await;
+                }
                 Job::Errand(job) => job.run(state, link).await,
                 Job::Configure(specs) => configure(state, *specs).await,
                 Job::Notice(notice, outlet) => {

@@ -180,7 +180,7 @@ impl Renderer for Human {
             AgentEvent::EngineSwitched(switch) => {
                 self.show_commentary()?;
                 (self.engine, self.quota) = (switch.to.clone(), Quota::default());
-                self.screen.line(&warning(&format!("{} The turn goes on with {}.", switch.error, switch.to)))?;
+                self.screen.line(&warning(&switch.to_string()))?;
             }
             AgentEvent::Reverted(event) => self.screen.line(&format!("\n{}", reverted(event, &self.cwd, false)))?,
             AgentEvent::ReasoningDelta(_) => self.activity = Some("Thinking"),

@@ -69,6 +69,9 @@ impl Updates {
                 })
             }
             (AgentEvent::Notice(notice), _) => self.notice(notice, event.seq),
+            (AgentEvent::EngineSwitched(switch), _) => {
+                self.notice(Notice::warning("engine_switched", switch.to_string()), event.seq)
+            }
             (AgentEvent::Quota(quota), _) => {
                 let words = quota.warning(&std::mem::replace(&mut self.quota, quota), event.time)?;
                 self.notice(Notice::warning("quota", words), event.seq)

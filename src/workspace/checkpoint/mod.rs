@@ -26,6 +26,7 @@ use self::objects::Objects;
 pub(super) use self::scan::Scanner;
 use super::git::Git;
 use super::protected::Protected;
+use crate::base::files;
 use crate::base::text::fingerprint;
 use crate::event::Change;
 use crate::{Environment, Error, ErrorKind};
@@ -72,8 +73,10 @@ pub(crate) struct Scope<'a> {
 
 impl Checkpoints {
     pub(crate) fn new(scope: &Scope, environment: &Environment, protected: &Protected) -> Result<Self, Error> {
-        let folder =
-            scope.kinet_home.join("checkpoints").join(fingerprint(scope.filed_as.as_os_str().as_encoded_bytes()));
+        let all = scope.kinet_home.join("checkpoints");
+        // Now, since some sandboxes hide only what is there when they start.
+        files::create_private_dir(&all)?;
+        let folder = all.join(fingerprint(scope.filed_as.as_os_str().as_encoded_bytes()));
         Ok(Self {
             objects: Objects { folder, git: Git::find(environment, scope.root)? },
             session: scope.session.to_owned(),
