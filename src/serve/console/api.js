@@ -3,30 +3,40 @@ import { capitalized } from './format.js';
 import { settings } from './storage.js';
 
 export class ApiError extends Error {
-  /** @param {number} status 0 if nothing answered. @param {string} message */
-  constructor(status, message) {
+  /** @param {number} status 0 if nothing answered. @param {string} message @param {Api.ErrorKind} [kind] */
+  constructor(status, message, kind) {
     super(capitalized(message));
     this.status = status;
+    this.kind = kind;
   }
 }
 
 /** Dispatched on `window` when the server refuses the token. */
 export const REFUSED = 'kinet-refused';
 
-/** @param {string} method @param {string} path @param {unknown} [body] */
-async function call(method, path, body) {
+/** @param {string} method @param {string} path @param {unknown} [body] @param {RequestInit} [options] */
+async function request(method, path, body, options) {
   const headers = new Headers({ authorization: `Bearer ${settings.get('token')}` });
   if (body) headers.set('content-type', 'application/json');
-  const response = await fetch(`v1/${path}`, { method, headers, body: body ? JSON.stringify(body) : null }).catch(
-    () => {
-      throw new ApiError(0, 'The server does not answer. Check that `kinet serve` is still running.');
-    },
-  );
+  const init = { method, headers, body: body ? JSON.stringify(body) : null, ...options };
+  const response = await fetch(`v1/${path}`, init).catch(() => {
+    throw new ApiError(0, 'The server does not answer. Check that `kinet serve` is still running.');
+  });
+  if (response.ok) return response;
   const json = await response.json().catch(() => undefined);
-  if (response.ok) return json;
   if (response.status === 401) dispatchEvent(new Event(REFUSED));
-  throw new ApiError(response.status, json?.error?.message ?? `The server answered ${response.status}.`);
+  throw new ApiError(
+    response.status,
+    json?.error?.message ?? `The server answered ${response.status}.`,
+    json?.error?.kind,
+  );
 }
+
+/** @param {Parameters<typeof request>} parts */
+const call = async (...parts) => (await request(...parts)).json().catch(() => undefined);
+
+/** `crypto.randomUUID` is missing from pages that plain HTTP serves. */
+export const newId = () => crypto.getRandomValues(new Uint32Array(2)).join('-');
 
 /** A path whose values are escaped. @param {TemplateStringsArray} parts @param {...(string | number | boolean)} values */
 const at = (parts, ...values) => String.raw(parts, ...values.map(encodeURIComponent));
@@ -50,15 +60,21 @@ export const api = {
   session: (id) => call('GET', at`sessions/${id}`),
   /** @type {(options: Api.NewSession) => Promise<Api.SessionInfo>} */
   createSession: (options) => call('POST', 'sessions', options),
-  /** @type {(id: string) => Promise<void>} */
-  deleteSession: (id) => call('DELETE', at`sessions/${id}`),
+  /** @type {(id: string, force?: boolean) => Promise<void>} */
+  deleteSession: (id, force = false) => call('DELETE', at`sessions/${id}?force=${force}`),
+  /** @type {(id: string, op: Api.Op) => Promise<Api.OpResult>} */
+  op: (id, op) => call('POST', at`sessions/${id}/ops`, op),
+  /** The request outlives the page. @type {(id: string, command: string) => Promise<Api.OpResult>} */
+  check: (id, command) => call('POST', at`sessions/${id}/ops`, { type: 'check', command }, { keepalive: true }),
+  /** @type {(id: string) => Promise<Api.Patch>} */
+  diff: (id) => call('GET', at`sessions/${id}/diff`),
   /** @type {(id: string, prompt: Prompt) => Promise<unknown>} */
   turn: (id, prompt) => call('POST', at`sessions/${id}/turns`, { ...prompt, typed: true }),
   /** @type {(session: string, id: string, answer: Answer) => Promise<void>} */
   answer: (session, id, answer) => call('POST', at`sessions/${session}/answer`, { id, ...answer }),
   /** @type {(id: string, text: string) => Promise<void>} */
   steer: (id, text) => call('POST', at`sessions/${id}/steer`, { text }),
-  /** @type {(id: string) => Promise<unknown>} */
+  /** @type {(id: string) => Promise<Api.Cancellation>} */
   cancel: (id) => call('POST', at`sessions/${id}/cancel`),
   /** @type {(cwd: string, engine: string) => Promise<Api.ContextReport>} */
   context: (cwd, engine) => call('GET', at`context?cwd=${cwd}&engine=${engine}`),
@@ -83,6 +99,14 @@ export const api = {
   /** @type {(cwd: string, id: string) => Promise<void>} */
   reject: (cwd, id) => call('POST', at`proposals/${id}/reject?cwd=${cwd}`),
 };
+
+/** The events that are logged so far, with no connection left open.
+ * @param {string} id @param {number} seq @returns {Promise<Api.Event[]>} */
+export async function eventsAfter(id, seq) {
+  const response = await request('GET', at`sessions/${id}/events?after=${seq}&follow=false`);
+  const lines = (await response.text()).split('\n');
+  return lines.filter((line) => line.startsWith('data:')).map((line) => JSON.parse(line.slice('data:'.length)));
+}
 
 /**
  * Passes on each of a session's events once, from the first, until the returned function is called.

@@ -2,6 +2,7 @@
 
 /** @import { Route, View } from './route.js' */
 import { ApiError, REFUSED } from './api.js';
+import { comparisonView } from './comparison.js';
 import { button, fill, h, messageOf, note } from './dom.js';
 import { previewView } from './given.js';
 import { memoryView } from './memory.js';
@@ -38,7 +39,7 @@ function stop() {
 function gate(...content) {
   stop();
   document.querySelector('dialog')?.close();
-  fill(root, h('main', 'gate', h('div', 'card stack', h('img', { src: 'icon.svg', alt: '', width: 36 }), content)));
+  fill(root, h('main', 'gate', h('div', 'card stack', h('img', { src: 'icon.svg', alt: true, width: 36 }), content)));
 }
 
 /** @param {boolean} refused */
@@ -68,6 +69,7 @@ function askForToken(refused) {
 /** @param {Route} route @returns {View} */
 function viewOf(route) {
   if (route.session) return sessionView(route.session);
+  if (route.comparison) return comparisonView(route.comparison);
   if (route.view === 'rules') return rulesView();
   if (route.view === 'projects') return projectsView();
   if (route.view === 'given') return previewView();

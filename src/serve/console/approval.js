@@ -56,7 +56,7 @@ export function approval(request, cwd, send) {
   const heading = fields.length ? 'The agent has a question' : 'The agent needs your approval';
   const node = h(
     'div',
-    { class: 'approval stack', role: 'group', 'aria-label': heading, tabindex: -1 },
+    { class: 'approval stack', role: 'group', 'aria-label': heading, tabindex: -1, hidden: request.settled },
     h('div', '', h('strong', '', heading), request.reason && h('p', 'muted', request.reason)),
     request.command
       ? verbatim(`$ ${request.command}`)
@@ -73,6 +73,7 @@ export function approval(request, cwd, send) {
     /** @param {ApprovalResolved} resolved */
     resolve(resolved) {
       if (node.contains(document.activeElement)) node.focus({ preventScroll: true });
+      node.hidden = false;
       node.className = 'aside verdict';
       node.removeAttribute('role');
       node.removeAttribute('aria-label');

@@ -64,7 +64,7 @@ function enginePicker(signal) {
   /** Takes up a turn's engine once, so that a choice made for the next turn stands.
    * @param {string} name @param {string} modelName @param {number} turn */
   const follow = (name, modelName, turn) => {
-    if (turn !== last.turn) engine.value = name;
+    if (turn !== last.turn || engine.value === last.name) engine.value = name;
     last = { name, modelName, turn };
     chosen = true;
     draw();
@@ -180,5 +180,11 @@ export function composer({ draft, signal, send, steer, stop }) {
     input,
     h('div', 'row tight choices', choices, chooser, actions),
   );
-  return { node, setRunning, follow: picker.follow };
+  /** @param {boolean} isOffered */
+  function offerEngine(isOffered) {
+    picker.engine.hidden = picker.model.hidden = !isOffered;
+    if (isOffered) node.prepend(picker.problem);
+    else picker.problem.remove();
+  }
+  return { node, setRunning, offerEngine, follow: picker.follow };
 }

@@ -8,6 +8,13 @@ const VERBS = new Map([
   ['move', 'moved'],
 ]);
 
+/** @param {Change} change */
+export const verbOf = (change) => VERBS.get(change.kind);
+
+/** @param {Change} change @param {string} cwd */
+export const nameOf = (change, cwd) =>
+  inOrder([change.from, change.path].flatMap((path) => (path ? relative(path, cwd) : [])).join(' → '));
+
 /** The lines after the file header. @param {Change} change */
 function linesOf(change) {
   const lines = change.diff ? change.diff.replace(/\n$/, '').split('\n') : [];
@@ -40,11 +47,10 @@ export function diff(change, cwd) {
     if (kind !== 'removed') after++;
     return h('div', kind, h('span', 'number', String(shown)), h('span', 'sign', line[0]), inOrder(line.slice(1)));
   });
-  const name = [change.from, change.path].flatMap((path) => (path ? relative(path, cwd) : [])).join(' → ');
   return h(
     'figure',
     'diff',
-    h('figcaption', 'row', h('code', '', name), h('small', 'muted', VERBS.get(change.kind)), tally([change])),
+    h('figcaption', 'row', h('code', '', nameOf(change, cwd)), h('small', 'muted', verbOf(change)), tally([change])),
     rows.length > 0 && h('pre', { tabindex: 0 }, h('div', 'lines', rows)),
     change.truncated && note('The diff is longer than this.', 'warn'),
   );

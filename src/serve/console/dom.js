@@ -153,11 +153,20 @@ export function dialog(title, ...content) {
   return node;
 }
 
-/** @param {string} title @param {string} text @param {string} verb @returns {Promise<boolean>} */
-export function confirmed(title, text, verb) {
+/** For what takes longer to read than a toast lasts. @param {string} title @param {Child} content */
+export function tell(title, content) {
+  const close = button('Close', () => node.close());
+  const node = dialog(title, content, h('div', 'row end', close));
+  node.classList.add('small');
+}
+
+/** @param {string} title @param {string} text @param {string} verb @param {...Child} details
+ * @returns {Promise<boolean>} */
+export function confirmed(title, text, verb, ...details) {
   const no = button('Cancel', () => node.close());
   const yes = button(verb, () => node.close('yes'), 'danger');
-  const node = dialog(title, h('p', 'muted', text), h('div', 'row end', no, yes));
-  node.classList.add('small');
+  const node = dialog(title, h('p', 'muted', sentence(text)), ...details, h('div', 'row end', no, yes));
+  node.classList.toggle('small', !details.some(Boolean));
+  no.focus();
   return new Promise((resolve) => node.addEventListener('close', () => resolve(node.returnValue === 'yes')));
 }

@@ -1,4 +1,4 @@
-/** @import { Quota, Usage } from '../../../schemas/kinet.js' */
+/** @import { Outcome, Quota, Usage } from '../../../schemas/kinet.js' */
 
 export const number = new Intl.NumberFormat('en').format;
 
@@ -36,6 +36,10 @@ export function ago(time) {
 
 /** @param {number} time Unix milliseconds. */
 export const moment = (time) => new Date(time).toLocaleString(undefined, { dateStyle: 'medium', timeStyle: 'short' });
+
+/** @param {Outcome} outcome */
+export const outcomeWord = (outcome) =>
+  outcome === 'completed' ? 'Done' : outcome === 'cancelled' ? 'Stopped' : 'Failed';
 
 /** @param {Quota} quota */
 export const allowance = ({ used, overage }) =>

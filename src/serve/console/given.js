@@ -14,8 +14,9 @@ import { defaultEngine, engineStatus, state } from './state.js';
 const delivery = (engine, channel) =>
   h('p', 'aside', dotted(`For ${engine}`, channel && `sent by ${channel.replaceAll('_', ' ')}`));
 
-/** @param {string} session @param {Turn[]} turns @param {number} chosen The turn's number. By default the last. */
-export function turnsGiven(session, turns, chosen) {
+/** @param {string} session @param {string} cwd @param {Turn[]} turns
+ * @param {number} chosen The turn's number. By default the last. */
+export function turnsGiven(session, cwd, turns, chosen) {
   const turn = turns.find(({ number }) => number === chosen) ?? turns.at(-1);
   if (!turn) return h('div', 'page', empty('No turns yet', 'Send a message, and see here what came with it.'));
   const picker = select(
@@ -27,7 +28,7 @@ export function turnsGiven(session, turns, chosen) {
     String(turn.number),
   );
   picker.addEventListener('change', () => go({ session, tab: 'given', turn: picker.value }));
-  const { cwd, engine } = turn.started;
+  const { engine } = turn;
   const bars = loaded(async () => budgets(turn.pieces, await api.context(cwd, engine)));
   return h(
     'div',

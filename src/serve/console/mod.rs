@@ -8,8 +8,13 @@ const FILES: &[(&str, &str)] = files![
     "api.js",
     "app.js",
     "approval.js",
+    "attempt.js",
     "base.css",
+    "changes.css",
+    "changes.js",
+    "comparison.js",
     "composer.js",
+    "contest.js",
     "diff.js",
     "dom.js",
     "editor.js",
@@ -22,6 +27,7 @@ const FILES: &[(&str, &str)] = files![
     "memory.js",
     "page.js",
     "pages.css",
+    "patch.js",
     "pieces.js",
     "projects.js",
     "route.js",
@@ -35,6 +41,7 @@ const FILES: &[(&str, &str)] = files![
     "storage.js",
     "tool-call.js",
     "transcript.js",
+    "undo.js",
 ];
 
 /// The media type and the text of the file at a request's path.

@@ -1,6 +1,6 @@
 // What is open lives in the address's fragment, so a reload or a bookmark comes back to it.
 
-/** @typedef {{ view?: string, session?: string, cwd?: string, tab?: string, turn?: string }} Route */
+/** @typedef {{ view?: string, session?: string, comparison?: string, cwd?: string, tab?: string, turn?: string }} Route */
 
 /** @returns {Route} */
 export const current = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));

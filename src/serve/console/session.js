@@ -1,15 +1,17 @@
-// One session: its heading, its transcript, and what its turns were given.
+// One session: its heading, its transcript, its changes, and what its turns were given.
 
 /** @import { Event } from '../../../schemas/kinet.js' */
 /** @import { View } from './route.js' */
-import { api, follow } from './api.js';
+import { ApiError, api, follow, newId } from './api.js';
+import { apply, sessionChanges } from './changes.js';
 import { composer } from './composer.js';
-import { button, confirmed, fill, h, messageOf, note } from './dom.js';
+import { dueChecks } from './contest.js';
+import { badge, button, confirmed, fill, h, loaded, messageOf, note } from './dom.js';
 import { allowance, baseName, dotted, spent } from './format.js';
 import { turnsGiven } from './given.js';
 import { tabs } from './page.js';
 import { current, go, href } from './route.js';
-import { refresh, workIn } from './state.js';
+import { refresh, state, workIn } from './state.js';
 import { Transcript } from './transcript.js';
 
 /** Keeps the end of `content` in view as it grows, until the reader scrolls up.
@@ -54,8 +56,15 @@ export function sessionView(id) {
   const problem = h('div', { role: 'alert' });
   const log = tail(h('div', 'column', transcript.node, activity, queued), open.signal);
   const given = h('div', 'scroller');
+  const changed = h('div', 'scroller');
+  const marks = h('span', 'row tight marks');
+  /** The project's folder. A worktree is outside the server's roots. */
+  let cwd = state.cwd;
+  const applyButton = button('Apply', () => apply(id, cwd), 'primary');
+  applyButton.hidden = true;
   const switcher = tabs('Session', [
     ['Transcript', href({ session: id })],
+    ['Changes', href({ session: id, tab: 'changes' })],
     ['Given', href({ session: id, tab: 'given' })],
   ]);
   /** Prompts that were sent and whose turns have not begun, by request id. @type {Map<string, HTMLElement>} */
@@ -80,14 +89,19 @@ export function sessionView(id) {
     },
     stop: () => api.cancel(id),
     async send(prompt) {
-      const request = crypto.getRandomValues(new Uint32Array(2)).join('-');
+      const request = newId();
+      const last = transcript.turns.at(-1);
+      // To name the stand-in would keep the session on it for good.
+      const isStandIn = last?.isOnFallback && prompt.engine === last.engine && !prompt.model;
       const node = pending(transcript.running ? 'Queued' : 'Starting', prompt.text);
       waiting.set(request, node);
-      await api.turn(id, { ...prompt, request_id: request }).catch((error) => {
-        node.remove();
-        waiting.delete(request);
-        throw error;
-      });
+      await api
+        .turn(id, { ...prompt, engine: isStandIn ? undefined : prompt.engine, request_id: request })
+        .catch((error) => {
+          node.remove();
+          waiting.delete(request);
+          throw error;
+        });
     },
   });
   const dock = h('div', 'dock', log.jump, problem, box.node);
@@ -100,7 +114,14 @@ export function sessionView(id) {
   async function remove() {
     if (!(await confirmed('Delete this session?', 'Its transcript goes for good. Files stay as they are.', 'Delete')))
       return;
-    await api.deleteSession(id);
+    try {
+      await api.deleteSession(id);
+    } catch (error) {
+      if (!(error instanceof ApiError && error.kind === 'conflict')) throw error;
+      if (!(await confirmed('Discard the work that is not applied?', error.message, 'Discard and delete'))) return;
+      await api.deleteSession(id, true);
+    }
+    dueChecks.set(id);
     go({});
     await refresh();
   }
@@ -112,15 +133,27 @@ export function sessionView(id) {
     place.textContent = dotted(baseName(info.cwd), info.access);
     place.title = info.cwd;
     workIn(info.cwd);
+    if (cwd !== info.cwd) {
+      cwd = info.cwd;
+      drawGiven();
+    }
+    applyButton.hidden = !info.worktree;
+    const comparison = info.comparison && h('a', { href: href({ comparison: info.comparison }) }, 'Comparison');
+    if (!marks.hasChildNodes()) fill(marks, info.worktree && badge('Worktree', 'accent'), comparison);
+    marks.title = info.worktree ?? '';
     if (!transcript.turns.length) box.follow(info.engine, '', 0);
   }
 
   function drawGiven() {
-    if (!given.hidden) fill(given, turnsGiven(id, transcript.turns, Number(current().turn)));
+    if (!given.hidden) fill(given, turnsGiven(id, cwd, transcript.turns, Number(current().turn)));
+  }
+
+  function drawChanges() {
+    if (!changed.hidden) fill(changed, h('div', 'page', loaded(() => sessionChanges(id)).node));
   }
 
   function drawActivity() {
-    const [request] = transcript.approvals.values();
+    const request = [...transcript.approvals.values()].find(({ node }) => !node.hidden);
     const text = request ? 'Waiting for you' : transcript.running ? 'Working' : '';
     if (activity.textContent === text) return;
     fill(activity, text && h('span', 'pulse'), text);
@@ -138,13 +171,15 @@ export function sessionView(id) {
     const context = fullness !== undefined && `context ${Math.ceil(100 * fullness)}% full`;
     usage.textContent = dotted(spent(transcript.tokens, transcript.cost), context, quota && allowance(quota));
     const last = turns.at(-1);
-    box.setRunning(running ? last?.started.engine : undefined);
-    if (last && !waiting.size) box.follow(last.started.engine, last.model, last.number);
+    box.setRunning(running ? last?.engine : undefined);
+    applyButton.disabled = running;
+    if (last && !waiting.size) box.follow(last.engine, last.model, last.number);
   }
 
   /** What takes requests waits for a lull, since a replay brings many turns at once. */
   function catchUp() {
     drawGiven();
+    drawChanges();
     void refresh();
     // The stream reports a failure to reach the session.
     describe().catch(() => {});
@@ -157,7 +192,7 @@ export function sessionView(id) {
       waiting.get(event.request_id ?? '')?.remove();
       waiting.delete(event.request_id ?? '');
     }
-    if (['turn_started', 'context_injected', 'turn_ended'].includes(event.type)) {
+    if (['turn_started', 'context_injected', 'engine_switched', 'turn_ended', 'reverted'].includes(event.type)) {
       clearTimeout(lull);
       lull = setTimeout(catchUp, 80);
     }
@@ -166,21 +201,24 @@ export function sessionView(id) {
 
   const unfollow = follow(id, take, (text) => fill(problem, text && note(text, 'warn')));
   describe().catch((error) => fill(problem, note(messageOf(error), 'bad')));
-  const heading = h('div', 'heading', title, h('small', 'muted facts', place, usage));
+  const heading = h('div', 'heading', h('div', 'row tight', title, marks), h('small', 'muted facts', place, usage));
   const actions = h(
     'div',
     'row tight',
     switcher.node,
+    applyButton,
     button('Fork', fork, 'quiet'),
     button('Delete', remove, 'quiet'),
   );
   return {
-    node: h('div', 'session', h('header', 'session-head', heading, actions), log.node, given, dock),
+    node: h('div', 'session', h('header', 'session-head', heading, actions), log.node, changed, given, dock),
     update(route) {
       if (route.session !== id) return false;
       given.hidden = route.tab !== 'given';
-      log.node.hidden = dock.hidden = !given.hidden;
-      switcher.mark(given.hidden ? 0 : 1);
+      changed.hidden = route.tab !== 'changes';
+      log.node.hidden = dock.hidden = !given.hidden || !changed.hidden;
+      switcher.mark([log.node, changed, given].findIndex((pane) => !pane.hidden));
+      drawChanges();
       const fromPicker = given.contains(document.activeElement);
       drawGiven();
       if (fromPicker) given.querySelector('select')?.focus();

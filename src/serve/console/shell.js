@@ -45,6 +45,9 @@ function standing(session) {
   return session.in_turn ? 'working' : ago(session.updated);
 }
 
+/** @param {(typeof state.sessions)[number]} session */
+const placeOf = (session) => (session.comparison ? 'attempt' : session.worktree && 'worktree');
+
 /** @param {string} words */
 function sessionLinks(words) {
   const found = state.sessions.filter((session) => `${session.title} ${session.cwd}`.toLowerCase().includes(words));
@@ -55,7 +58,7 @@ function sessionLinks(words) {
         'a',
         { href: href({ session: session.id }), 'aria-current': current().session === session.id && 'page' },
         h('span', 'row tight', h('span', 'clip', session.title || 'Untitled'), session.in_turn && h('span', 'pulse')),
-        h('small', 'clip', dotted(baseName(session.cwd), session.engine, standing(session))),
+        h('small', 'clip', dotted(baseName(session.cwd), session.engine, placeOf(session), standing(session))),
       ),
     );
   if (found.length > LISTED) return [...links, h('p', 'muted', 'Filter to find older ones.')];
@@ -68,7 +71,7 @@ export function shell(signal) {
   const pages = h('nav', { class: 'pages', 'aria-label': 'Pages' });
   const sessions = h('nav', { class: 'sessions', 'aria-label': 'Sessions' });
   const filter = h('input', { type: 'search', placeholder: 'Filter', 'aria-label': 'Filter sessions' });
-  const brand = () => h('span', 'brand', h('img', { src: 'icon.svg', alt: '', width: 22 }), 'kinet');
+  const brand = () => h('span', 'brand', h('img', { src: 'icon.svg', alt: true, width: 22 }), 'kinet');
   const menu = iconButton('menu', 'Menu', () => openMenu(menu.ariaExpanded !== 'true'));
   const sidebar = h(
     'aside',
@@ -95,14 +98,14 @@ export function shell(signal) {
   }
 
   function draw() {
-    const { view: open, session } = current();
+    const { view: open, session, comparison } = current();
     const links = PAGES.map(({ view, title, picture }) => {
       const waiting = view === 'memory' && state.proposals > 0 && badge(`${state.proposals} to review`, 'accent');
       return h('a', { href: href({ view }), 'aria-current': view === open && 'page' }, icon(picture), title, waiting);
     });
     redraw(pages, links);
     redraw(sessions, sessionLinks(filter.value.toLowerCase()));
-    const title = state.sessions.find(({ id }) => id === session)?.title;
+    const title = comparison ? 'Comparison' : state.sessions.find(({ id }) => id === session)?.title;
     document.title = dotted(title ?? PAGES.find(({ view }) => view === open)?.title, 'kinet');
   }
 

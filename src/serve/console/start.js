@@ -2,8 +2,8 @@
 
 /** @import { Access } from '../../../schemas/kinet.js' */
 /** @import { View } from './route.js' */
-import { api } from './api.js';
 import { composer } from './composer.js';
+import { begin, contestForm, startComparison } from './contest.js';
 import { h, select } from './dom.js';
 import { folderSelect } from './page.js';
 import { go } from './route.js';
@@ -30,33 +30,43 @@ export function startView() {
   const meaning = h('p', 'aside', LEVELS.get(level()));
   access.addEventListener('change', () => (meaning.textContent = LEVELS.get(level()) ?? ''));
   folder.addEventListener('change', () => workIn(folder.value));
+  const worktree = h('input', { type: 'checkbox' });
+  const compare = h('input', { type: 'checkbox' });
+  const contest = contestForm(open.signal);
+  const isolation = h('p', 'aside', 'The work happens in a git worktree. Your files change only when you press Apply.');
   const box = composer({
     draft: 'new',
     signal: open.signal,
     async send(prompt) {
       const { engine, model } = prompt;
-      const { id } = await api.createSession({ cwd: folder.value, access: level(), engine, model });
-      try {
-        await api.turn(id, prompt);
-      } catch (error) {
-        // The prompt goes back to the field, so the empty session would only be clutter.
-        await api.deleteSession(id).catch(() => {});
-        throw error;
-      }
-      go({ session: id });
+      const spec = { cwd: folder.value, access: level() };
+      if (compare.checked)
+        go({ comparison: await startComparison(spec, prompt, contest.entrants(), contest.command()) });
+      else go({ session: await begin({ ...spec, engine, model, worktree: worktree.checked || undefined }, prompt) });
       void refresh();
     },
   });
+  const worktreeChoice = h('label', 'row tight muted', worktree, 'In a worktree');
   const choices = h(
     'div',
     'row',
     h('label', 'row tight muted', 'Folder', folder),
     h('label', 'row tight muted', 'Access', access),
+    h('label', 'row tight muted', compare, 'Compare engines'),
+    worktreeChoice,
   );
+  const draw = () => {
+    contest.node.hidden = !compare.checked;
+    worktreeChoice.hidden = compare.checked;
+    isolation.hidden = !compare.checked && !worktree.checked;
+    box.offerEngine(!compare.checked);
+  };
+  choices.addEventListener('change', draw);
+  draw();
   const node = h(
     'div',
     'scroller',
-    h('div', 'start stack', h('h1', '', 'What shall we work on?'), choices, box.node, meaning),
+    h('div', 'start stack', h('h1', '', 'What shall we work on?'), choices, contest.node, box.node, meaning, isolation),
   );
   return { node, close: () => open.abort() };
 }

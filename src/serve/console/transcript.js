@@ -3,12 +3,14 @@
 /** @import * as Api from '../../../schemas/kinet.js' */
 import { api } from './api.js';
 import { approval } from './approval.js';
+import { foldedChanges } from './changes.js';
 import { badge, fill, fold, h, note, sentence, verbatim } from './dom.js';
-import { dotted, duration, moment, plural, short, spent, tokensOf } from './format.js';
+import { dotted, duration, moment, outcomeWord, plural, short, spent, tokensOf } from './format.js';
 import { liveMarkdown, markdown } from './markdown.js';
 import { inUse } from './pieces.js';
 import { href } from './route.js';
 import { toolCall } from './tool-call.js';
+import { Timeline } from './undo.js';
 
 /**
  * @typedef {object} Turn
@@ -17,7 +19,9 @@ import { toolCall } from './tool-call.js';
  * @property {Api.PieceReport[]} pieces
  * @property {{ agent?: string | null, pieces: Api.PieceReport[] }[]} later What was given after the prompt.
  * @property {string} channel
+ * @property {string} engine The one that has the turn now.
  * @property {string} model
+ * @property {boolean} isOnFallback
  */
 
 const STOPS = new Map([
@@ -87,11 +91,14 @@ export class Transcript {
   /** @type {HTMLElement} */
   #flow = this.node;
   #byline = h('div');
+  #timeline = new Timeline();
 
   /** Shows the text that came since the last call. A burst of deltas so costs one rendering. */
   draw() {
     for (const part of this.#stale) part.draw();
     this.#stale.clear();
+    this.#timeline.draw();
+    this.node.classList.toggle('running', this.running);
   }
 
   /** @param {Api.Event} event */
@@ -119,6 +126,8 @@ export class Transcript {
         if (!turn) return;
         turn.model = event.model ?? turn.model;
         return this.#sign(turn, event.session);
+      case 'engine_switched':
+        return turn && this.#switch(turn, event);
       case 'text_delta':
       case 'reasoning_delta':
       case 'text_completed':
@@ -183,20 +192,25 @@ export class Transcript {
         return flow.append(h('p', 'aside', `The conversation was shortened${sizes}.`));
       }
       case 'notice':
+        if (turn && this.running && event.code === 'on_fallback') turn.isOnFallback = true;
         return flow.append(
           event.level === 'warning' ? note(event.message, 'warn') : h('p', 'aside', sentence(event.message)),
         );
       case 'turn_ended':
-        return this.#end(event);
+        return turn && this.#end(turn, event);
+      case 'reverted':
+        return this.node.append(this.#timeline.take(event, cwd));
     }
   }
 
   /** @param {Api.TurnStarted & { session: string }} started @param {number} number */
   #start(started, number) {
+    const { engine } = started;
     const previous = this.turns.at(-1);
-    const model = previous?.started.engine === started.engine ? previous.model : '';
-    if (previous?.started.engine !== started.engine) this.quota = undefined;
-    const turn = { number, started, pieces: [], later: [], channel: '', model };
+    const model = previous?.engine === engine ? previous.model : '';
+    if (previous?.engine !== engine) this.quota = undefined;
+    const turn = { number, started, pieces: [], later: [], channel: '', engine, model, isOnFallback: false };
+    this.#timeline.begin();
     this.turns.push(turn);
     this.running = true;
     this.#byline = h('div', 'aside byline');
@@ -219,27 +233,38 @@ export class Transcript {
     this.node.append(this.#flow);
   }
 
+  /** The next engine is given everything anew. @param {Turn} turn @param {Api.EngineSwitched & { session: string }} event */
+  #switch(turn, { from, to, model, error, session }) {
+    fill(this.#byline, h('strong', '', from), turn.model && ` · ${turn.model}`);
+    Object.assign(turn, { engine: to, model: model ?? '', isOnFallback: true, channel: '', pieces: [], later: [] });
+    this.quota = this.fullness = undefined;
+    this.#byline = h('div', 'aside byline');
+    this.#flow.append(
+      note(`${from} could not go on, so ${dotted(to, model)} takes over: ${error.message}`, 'warn'),
+      this.#byline,
+    );
+    this.#sign(turn, session);
+  }
+
   /** @param {Turn} turn @param {string} session */
   #sign(turn, session) {
     const address = href({ session, tab: 'given', turn: String(turn.number) });
     const given = h('a', { href: address }, `given ${plural(turn.pieces.filter(inUse).length, 'piece')}`);
-    fill(
-      this.#byline,
-      h('strong', '', turn.started.engine),
-      turn.model && ` · ${turn.model}`,
-      turn.channel && [' · ', given],
-    );
+    fill(this.#byline, h('strong', '', turn.engine), turn.model && ` · ${turn.model}`, turn.channel && [' · ', given]);
   }
 
-  /** @param {Api.TurnEnded} ended */
-  #end({ outcome, error, stop_reason: reason, output, usage, denied, duration_ms: ms }) {
+  /** @param {Turn} turn @param {Api.TurnEnded & { session: string }} ended */
+  #end({ number, started: { cwd } }, ended) {
+    const { outcome, error, stop_reason: reason, output, usage, denied, changes, duration_ms: ms } = ended;
     const stop = STOPS.get(reason ?? '');
-    const word = outcome === 'completed' ? 'Done' : outcome === 'cancelled' ? 'Stopped' : 'Failed';
     if (output) this.#flow.append(verbatim(JSON.stringify(output, null, 2)));
     if (stop) this.#flow.append(note(stop, 'warn'));
     if (error && outcome !== 'cancelled') this.#flow.append(note(error.message, 'bad'));
     const cost = usage && spent(tokensOf(usage), usage.cost_usd);
-    this.#flow.append(h('p', 'aside ending', dotted(word, !!ms && duration(ms), cost, !!denied && `${denied} denied`)));
+    const summary = dotted(outcomeWord(outcome), !!ms && duration(ms), cost, !!denied && `${denied} denied`);
+    if (changes?.length) this.#flow.append(foldedChanges(changes, cwd));
+    const undo = this.#timeline.end(ended.session, number, this.#flow, cwd);
+    this.#flow.append(h('div', 'row spread', h('p', 'aside ending', summary), changes && undo));
     this.running = false;
     this.#flow = this.node;
     for (const open of [this.#texts, this.#calls, this.#plans]) open.clear();

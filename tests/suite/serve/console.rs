@@ -1,4 +1,5 @@
-//! The console, in Chromium. Each test scripts the model for one story of `fixtures/tools/clients/console.mjs`.
+//! The console, in Chromium. Each test scripts the model for one story of `console.mjs` or
+//! `console-attempts.mjs` in `fixtures/tools/clients`.
 
 use std::fs;
 use std::path::Path;
@@ -6,13 +7,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use kinet::testing::{Rig, Scenario, Step, Target};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::process::Command;
 
 use crate::sessions::attachments::PNG;
 use crate::sessions::quota::relay;
 use crate::support::served::Served;
-use crate::support::{real_claude, real_codex};
+use crate::support::{KINET, real_claude, real_codex};
 
 const MARKDOWN: &str = "# <script>alert(1)</script>
 
@@ -35,11 +36,20 @@ async fn rig(scenario: Scenario) -> Result<Rig> {
 }
 
 async fn play(story: &str, rig: &Rig, arguments: &[&str]) -> Result<()> {
-    let served = Served::start(rig, arguments).await?;
+    drive("console.mjs", story, rig, &Served::start(rig, arguments).await?).await
+}
+
+async fn play_attempts(story: &str, rig: &Rig) -> Result<Served> {
+    let served = Served::start(rig, &[]).await?;
+    drive("console-attempts.mjs", story, rig, &served).await?;
+    Ok(served)
+}
+
+async fn drive(script: &str, story: &str, rig: &Rig, served: &Served) -> Result<()> {
     let home = tempfile::tempdir()?;
     let mut node = Command::new("node");
     node.env_clear().env("PATH", std::env::var_os("PATH").unwrap_or_default()).env("HOME", home.path());
-    node.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/tools/clients/console.mjs"));
+    node.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/tools/clients").join(script));
     node.args([story, &served.url, &served.token]).arg(rig.project()).kill_on_drop(true);
     let output = node.output().await.context("node is missing. Install Node 20 or later.")?;
     ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
@@ -48,6 +58,26 @@ async fn play(story: &str, rig: &Rig, arguments: &[&str]) -> Result<()> {
 
 fn read(rig: &Rig, path: &str) -> String {
     fs::read_to_string(rig.project().join(path)).unwrap_or_default()
+}
+
+/// Adds an engine that is a line of shell.
+fn add_engine(rig: &Rig, name: &str, script: &str) -> Result<()> {
+    let engines = rig.home().join(".kinet/engines");
+    fs::create_dir_all(&engines)?;
+    let manifest = format!("command = \"sh -c '{script}'\"\nprotocol = \"plain\"");
+    Ok(fs::write(engines.join(format!("{name}.toml")), manifest)?)
+}
+
+/// How often `text` is in the logs of all the sessions.
+async fn logged(served: &Served, text: &str) -> Result<usize> {
+    let sessions = served.call("GET /sessions", Value::Null).await?;
+    let mut count = 0;
+    for session in sessions.as_array().context("no list")? {
+        let line = format!("GET /sessions/{}/events?follow=false", session["id"].as_str().context("no id")?);
+        let log = served.request(&line).send().await?.error_for_status()?.bytes().await?;
+        count += String::from_utf8_lossy(&log).matches(text).count();
+    }
+    Ok(count)
 }
 
 #[tokio::test]
@@ -75,9 +105,7 @@ async fn real_console_queues_stops_denies_and_switches_engine() -> Result<()> {
     let scenario = Scenario::new().text("Once upon a time").pause(Duration::from_secs(300)).end_turn();
     let scenario = scenario.text("Broken off").step(Step::Disconnect).text("Whole.").end_turn();
     let rig = rig(scenario.write(".mcp.json", "{}").error(401, "Bad key")).await?;
-    let engines = rig.home().join(".kinet/engines");
-    fs::create_dir_all(&engines)?;
-    fs::write(engines.join("parrot.toml"), "command = \"sh -c 'cat > heard; echo Polly'\"\nprotocol = \"plain\"")?;
+    add_engine(&rig, "parrot", "cat > heard; echo Polly")?;
     play("control", &rig, &[]).await?;
 
     assert!(!rig.project().join(".mcp.json").exists());
@@ -151,4 +179,91 @@ async fn real_console_warns_when_the_allowance_runs_low() -> Result<()> {
     let config = rig.home().join(".codex/config.toml");
     fs::write(&config, fs::read_to_string(&config)?.replace(rig.model().url(), &url))?;
     play("quota", &rig, &[]).await
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium and the npm packages"]
+async fn real_console_shows_changes_undoes_and_redoes() -> Result<()> {
+    let second = r#"echo coffee > menu.txt; echo '<b>new</b>' > 'a "thé" <i>.txt'"#;
+    let scenario = Scenario::new().shell("echo tea > menu.txt").text("One.").end_turn();
+    let rig = rig(scenario.shell(second).text("Two.")).await?;
+    rig.write("menu.txt", "water\n")?;
+    play_attempts("undo", &rig).await?;
+
+    assert_eq!(read(&rig, "menu.txt"), "tea\n");
+    assert!(!rig.project().join(r#"a "thé" <i>.txt"#).exists());
+    let received = rig.received();
+    let counts = ["FIRST-PROMPT", "SECOND-PROMPT", "coffee", "THIRD-PROMPT"].map(|text| received.matches(text).count());
+    assert_eq!(counts, [1, 0, 0, 1], "{received}");
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium and the npm packages"]
+async fn real_console_follows_a_fallback_without_choosing_it() -> Result<()> {
+    let out_of_credit = Step::error(402, "Your credit balance is too low.").with_code("billing_error");
+    let rig = rig(Scenario::new().step(out_of_credit)).await?;
+    rig.write("KINET.md", "THE-RULE")?;
+    add_engine(&rig, "parrot", "cat >> heard; echo Polly")?;
+    fs::write(rig.home().join(".kinet/config.toml"), "fallback = ['parrot']\n")?;
+    let served = play_attempts("fallback", &rig).await?;
+
+    let heard = read(&rig, "heard");
+    assert!(["THE-RULE", "THE-PROMPT", "And then?"].iter().all(|text| heard.contains(text)), "{heard}");
+    assert_eq!((rig.model().requests().len(), logged(&served, "on_fallback").await?), (1, 1));
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium and the npm packages"]
+async fn real_console_applies_a_worktree_and_asks_before_it_discards_one() -> Result<()> {
+    let rig =
+        rig(Scenario::new().write("tea.txt", "green\n").text("Tea.").end_turn().write("cake.txt", "plum\n")).await?;
+    play_attempts("worktree", &rig).await?;
+
+    assert_eq!(read(&rig, "tea.txt"), "green\n");
+    assert!(!rig.project().join("cake.txt").exists());
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium and the npm packages"]
+async fn real_console_compares_engines_and_checks_each_once_across_a_reload() -> Result<()> {
+    let rig = rig(Scenario::new().write(".mcp.json", "{}").write("tea.txt", "green\n")).await?;
+    add_engine(&rig, "parrot", "cat > /dev/null; echo black > tea.txt; echo Polly")?;
+    add_engine(&rig, "broken", "exit 3")?;
+    let served = play_attempts("compare", &rig).await?;
+
+    assert_eq!(read(&rig, "tea.txt"), "green\n");
+    assert_eq!(rig.received().matches("Make <b>tea</b>.").count(), 1);
+    assert_eq!((logged(&served, "check_passed").await?, logged(&served, "check_failed").await?), (1, 1));
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium and the npm packages"]
+async fn real_console_shows_a_comparison_that_the_command_made() -> Result<()> {
+    let rig = rig(Scenario::new().write("tea.txt", "green\n")).await?;
+    add_engine(&rig, "broken", "exit 3")?;
+    let mut compare = Command::new(KINET);
+    compare.env_clear().envs(rig.environment()).current_dir(rig.project());
+    compare.args(["compare", "--no-stdin", "-e", "direct:anthropic/scripted", "-e", "broken"]);
+    let output = compare.args(["--check", "grep green tea.txt", "Make tea."]).output().await?;
+    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    play_attempts("stored", &rig).await?;
+
+    assert_eq!(read(&rig, "tea.txt"), "green\n");
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium and the npm packages"]
+async fn real_console_stops_more_attempts_than_a_browser_has_connections() -> Result<()> {
+    let rig = rig(Scenario::new()).await?;
+    add_engine(&rig, "parrot", "cat > /dev/null; echo Polly")?;
+    (1..=7).try_for_each(|number| add_engine(&rig, &format!("slow{number}"), "sleep 600"))?;
+    let served = play_attempts("stop", &rig).await?;
+
+    assert_eq!((logged(&served, r#""outcome":"cancelled""#).await?, logged(&served, "check_failed").await?), (7, 1));
+    Ok(())
 }
