@@ -126,6 +126,8 @@ class Events(Module):
         for schema in variants("Event").values():
             for field in schema["properties"].values():
                 self.type_of(field)
+        for result in ("Reverted", "Restored", "Checked"):
+            self.define(result)
         names, classes = {}, []
         for tag, schema in variants("Event").items():
             name = tag.title().replace("_", "")

@@ -8,6 +8,8 @@ const LONGEST_PAUSE_MS = 2000;
 const CLOSE_WITHIN_MS = 5000;
 /** The server sends a comment every 15 s, so a longer silence is a connection that died unannounced. */
 const LONGEST_SILENCE_MS = 45_000;
+/** These are answered only once a turn has got far enough, which may need a later op. */
+const SLOW_OPS = new Set<Op["type"]>(["steer", "undo", "redo", "diff", "apply", "check"]);
 
 /** A session on a `kinet serve`. It uses only what a browser has too. */
 export class HttpLink implements Link {
@@ -40,10 +42,10 @@ export class HttpLink implements Link {
     this.#patienceMs = reconnect_timeout * 1000;
   }
 
-  /** Each op waits for the one before, since requests can overtake each other. A steer may take long, and holds up none. */
+  /** Each op waits for the one before, since requests can overtake each other. A slow one holds up none. */
   send(op: Op): Promise<OpResult> {
     const sent = this.#lastOp.then(() => this.#deliver(op));
-    if (op.type !== "steer") this.#lastOp = sent.catch(() => {});
+    if (!SLOW_OPS.has(op.type)) this.#lastOp = sent.catch(() => {});
     return sent;
   }
 

@@ -1,8 +1,8 @@
 import { Demand } from "./demand.js";
 import { errorFrom, invalid } from "./errors.js";
 import type { Link } from "./link.js";
-import type { Answer, ApprovalCallback, SessionOptions, Settings, TurnOptions } from "./options.js";
-import type { Event, Op, OpResult } from "./protocol.js";
+import type { Answer, ApprovalCallback, OpFields, SessionOptions, Settings, TurnOptions } from "./options.js";
+import type { Checked, Event, Op, OpResult, Restored, Reverted } from "./protocol.js";
 import { answerOp, Responder } from "./responder.js";
 import { toJsonSchema } from "./schema.js";
 import { declarations, type Tool } from "./tool.js";
@@ -91,6 +91,31 @@ export class Session implements AsyncDisposable {
     }
   }
 
+  /** Takes back the last turn, or every turn from `turn` on: its changes, and the model's memory of it. */
+  async undo(options: OpFields<"undo"> = {}): Promise<Required<Reverted>> {
+    return (await this.#queue({ ...fieldsOf(options), type: "undo" })).reverted as Required<Reverted>;
+  }
+
+  /** Takes the last undo back. */
+  async redo(options: OpFields<"redo"> = {}): Promise<Required<Reverted>> {
+    return (await this.#queue({ ...fieldsOf(options), type: "redo" })).reverted as Required<Reverted>;
+  }
+
+  /** The session's changes, or one turn's, as a patch that `git apply` takes. */
+  async diff(options: OpFields<"diff"> = {}): Promise<string> {
+    return (await this.#queue({ ...fieldsOf(options), type: "diff" })).patch!;
+  }
+
+  /** Brings the changes in the session's worktree to the checkout. */
+  async apply(): Promise<Required<Restored>> {
+    return (await this.#queue({ type: "apply" })).applied as Required<Restored>;
+  }
+
+  /** Runs a line of shell, such as the project's tests, under the session's access level. */
+  async check(command: string): Promise<Checked> {
+    return (await this.#queue({ type: "check", command })).checked!;
+  }
+
   /** Cancels this session's unfinished turns. A kinet that was started for it has ended when this resolves. */
   close(): Promise<void> {
     return this.#close(errorFrom({ kind: "cancelled", message: "the session was closed before the turn ended." }));
@@ -103,6 +128,11 @@ export class Session implements AsyncDisposable {
   async #send(op: Op): Promise<OpResult> {
     if (this.#closing) throw invalid("this session is closed. Open it again with the option `session`.");
     return this.#link.send(op);
+  }
+
+  /** The op waits behind the turns, so their events must keep flowing. */
+  #queue(op: Op): Promise<OpResult> {
+    return this.#demand.during(this.#send(op));
   }
 
   #close(reason: unknown): Promise<void> {
@@ -138,6 +168,12 @@ export class Session implements AsyncDisposable {
       if (turn.isBehind) await this.#demand.exists();
     }
   }
+}
+
+/** Spreading a number gives nothing, so `undo(2)` would take back the wrong turn. */
+function fieldsOf<Fields>(options: Fields): Fields {
+  if (typeof options !== "object") throw invalid("the options must be an object, such as { turn: 2 }.");
+  return options;
 }
 
 /** Returns a function that stops watching. */

@@ -36,6 +36,10 @@ const STORIES: Record<string, Story> = {
   "Hold a conversation": { replies: ["Added."], prints: /^Added\.\n10\n$/, sends: /whole cents.*Now test it/s },
   "Give the agent a function": { replies: [callTool("refund", { order: "A7" })], sends: /Refunded A7/ },
   "Get a typed answer": { replies: ['{"tests": 12}'], prints: /^12\n$/, sends: /"tests"/ },
+  "Check the work, and keep it or take it back": {
+    replies: [[{ call: { write: { path: "fix.txt", content: "Fixed.\n" } } }]],
+    prints: /^1\n.*\+Fixed\./s,
+  },
   "Handle errors": { replies: [[{ error: { status: 401, message: "Bad key" } }]], prints: /Log in first/ },
   "On a server, or from a browser": QUESTION,
   "Test with a scripted model": OWN_TEST,

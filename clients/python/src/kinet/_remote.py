@@ -15,6 +15,8 @@ from ._turn_state import Pace, TurnState
 from .errors import InvalidRequestError
 
 CLOSE_SECONDS = 5
+# These are answered only once a turn has got far enough, which may need a later op.
+SLOW_OPS = ("steer", "undo", "redo", "diff", "apply", "check")
 
 
 class Backoff:
@@ -57,13 +59,12 @@ class Remote:
     def send(self, op: Json) -> Future[Json]:
         reply: Future[Json] = promise()
         is_repeatable = op["type"] in ("answer", "tool_result", "configure") or "request_id" in op
-        is_steer = op["type"] == "steer"
-        post = (reply, self._request, "/ops", encode(op), is_repeatable, is_steer)
+        is_slow = op["type"] in SLOW_OPS
+        post = (reply, self._request, "/ops", encode(op), is_repeatable, is_slow)
         if self._closed.done():
             reply.set_exception(_closed())
         else:
-            # A steer is answered only once the engine takes it, which may need a later op.
-            self._outbox.put(lambda: spawn(fulfil, *post) if is_steer else fulfil(*post))
+            self._outbox.put(lambda: spawn(fulfil, *post) if is_slow else fulfil(*post))
             self._pace.hurry(reply)
         return reply
 
@@ -111,7 +112,7 @@ class Remote:
         raise _closed()
 
     def _begin(self, turn: TurnState, prompt: bytes) -> None:
-        router = Router({turn.request_id: turn}.get, self._calls)
+        router = Router({turn.request_id: turn}.get, self._calls, self._last_seq)
         try:
             # An id that the caller chose may name a turn anywhere in the log.
             after = 0 if turn.may_be_repeat else self._last_seq

@@ -6,7 +6,7 @@ import json
 from typing import TYPE_CHECKING, Any, Generic
 
 from .errors import OutputError, error_from
-from .events import Outcome, TurnEnded, Usage
+from .events import Change, Outcome, TurnEnded, Usage
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
@@ -26,6 +26,8 @@ class Result(Generic[Output]):
         self.text: str = ended.text or ""
         self.output: Output = ended.output
         """The answer as the `output` type, or as JSON under a `schema`. None if the turn did not complete."""
+        self.changes: list[Change] | None = ended.changes
+        """The turn's net effect on the files. None if the turn has no checkpoint."""
         self.usage: Usage = ended.usage or Usage()
         self.outcome: Outcome = ended.outcome
         self.session: str = ended.session

@@ -11,9 +11,10 @@ from .events import BY_TYPE, ApprovalRequested, Event, ToolRequested, Unknown
 
 
 class Router:
-    def __init__(self, claim: Callable[[str], TurnState | None], calls: Calls) -> None:
+    def __init__(self, claim: Callable[[str], TurnState | None], calls: Calls, told_seq: int = 0) -> None:
         self.last_seq = 0
         """Where the log is known to reach. A request from before that may have been settled long ago."""
+        self._told_seq = told_seq
         self._claim = claim
         self._calls = calls
         self._turn: TurnState | None = None
@@ -40,11 +41,11 @@ class Router:
                 self._requests.clear()
             turn.pace.hold(turn)
         else:
-            self._keep_only_notices()
+            self._keep_only_news()
 
     def _take(self, event: Event) -> None:
         if event.type == "turn_started":
-            self._keep_only_notices()
+            self._keep_only_news()
             self._requests.clear()
             self._turn = self._claim(event.request_id or "")
         self._events.append(event)
@@ -67,6 +68,6 @@ class Router:
             turn.add(self._events)
             self._events = []
 
-    def _keep_only_notices(self) -> None:
-        """Drops other clients' turns. A notice from between turns goes to the next one."""
-        self._events = [event for event in self._events if event.type == "notice" and event.turn is None]
+    def _keep_only_news(self) -> None:
+        """Drops other clients' turns. A notice or an undo from between turns goes to the next one, once."""
+        self._events = [it for it in self._events if it.turn is None and (it.seq is None or it.seq > self._told_seq)]

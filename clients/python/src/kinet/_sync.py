@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic
 from ._calls import Verdict, answer_op
 from ._core import Core, CoreTurn
 from ._result import Output, Result
-from .events import Event
+from .events import Checked, Event, Restored, Reverted
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -70,6 +70,29 @@ class Session:
     def configure(self, **settings: Unpack[Settings]) -> None:
         """Changes settings from the next prompt on."""
         self._core.configure(settings).result()
+
+    def undo(self, turn: int | None = None, *, dry_run: bool = False) -> Reverted:
+        """Takes back the last turn, or every turn from `turn` on: its changes, and the model's memory of it."""
+        op = {"type": "undo", "turn": turn, "dry_run": dry_run}
+        return Reverted.from_dict(self._core.send(op).result()["reverted"])
+
+    def redo(self, *, dry_run: bool = False) -> Reverted:
+        """Takes the last undo back."""
+        op = {"type": "redo", "dry_run": dry_run}
+        return Reverted.from_dict(self._core.send(op).result()["reverted"])
+
+    def diff(self, turn: int | None = None) -> str:
+        """The session's changes, or one turn's, as a patch that `git apply` takes."""
+        return str(self._core.send({"type": "diff", "turn": turn}).result()["patch"])
+
+    def apply(self) -> Restored:
+        """Brings the changes in the session's worktree to the checkout."""
+        return Restored.from_dict(self._core.send({"type": "apply"}).result()["applied"])
+
+    def check(self, command: str) -> Checked:
+        """Runs a line of shell, such as the project's tests, under the session's access level."""
+        op = {"type": "check", "command": command}
+        return Checked.from_dict(self._core.send(op).result()["checked"])
 
     def close(self) -> None:
         self._core.close().result()

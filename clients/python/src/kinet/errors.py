@@ -111,7 +111,7 @@ class ExitedError(KinetError):
 
 
 class ConflictError(KinetError):
-    """The request came too late, or an id is taken."""
+    """The request came too late, an id is taken, or an edit would be lost."""
 
     kinds = ("conflict",)
 

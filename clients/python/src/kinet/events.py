@@ -40,6 +40,44 @@ class PieceReport(Record):
     """The description of a conditional rule, as written."""
 
 
+ErrorKind: TypeAlias = Literal[
+    "not_installed",
+    "auth",
+    "rate_limited",
+    "quota",
+    "overloaded",
+    "network",
+    "input_too_large",
+    "invalid_request",
+    "unsupported",
+    "prompt_refused",
+    "session_not_found",
+    "session_busy",
+    "limit_reached",
+    "output_schema",
+    "timeout",
+    "engine_exited",
+    "interrupted",
+    "storage",
+    "conflict",
+    "other",
+]
+"""The class of an [`Error`], the same on every engine."""
+
+
+class Error(Record):
+    """A failure, from a library call or inside a `turn_ended` event. The message names the cause and the fix."""
+
+    kind: ErrorKind
+    """What went wrong, for a program to branch on."""
+    message: str
+    """What went wrong, for a person."""
+    retryable: bool = False
+    """Whether the same request may succeed later."""
+    retry_at: int | None = None
+    """When to try again, in Unix milliseconds, if the provider said."""
+
+
 ToolKind: TypeAlias = Literal["read", "edit", "search", "execute", "fetch", "agent", "other"]
 """What sort of thing a tool does."""
 
@@ -63,6 +101,8 @@ class Change(Record):
     """A unified diff."""
     truncated: bool = False
     """Whether the diff was cut."""
+    unkept: bool = False
+    """Whether the file is too large for a checkpoint, or cannot be read. An undo leaves such a file as it is."""
 
 
 class Question(Record):
@@ -128,42 +168,37 @@ class Usage(Record):
     """The most that the model can hold. A level."""
 
 
-ErrorKind: TypeAlias = Literal[
-    "not_installed",
-    "auth",
-    "rate_limited",
-    "quota",
-    "overloaded",
-    "network",
-    "input_too_large",
-    "invalid_request",
-    "unsupported",
-    "prompt_refused",
-    "session_not_found",
-    "session_busy",
-    "limit_reached",
-    "output_schema",
-    "timeout",
-    "engine_exited",
-    "interrupted",
-    "storage",
-    "conflict",
-    "other",
-]
-"""The class of an [`Error`], the same on every engine."""
+class Reverted(Record):
+    """An undo, or the redo that takes it back."""
+
+    turns: list[int]
+    """The turns that no longer count or, after a redo, that count again."""
+    redo: bool = False
+    """Whether it is a redo."""
+    changes: list[Change] = empty(list)
+    """The changes."""
+    left: list[str] = empty(list)
+    """The files that stay as they are: those that no checkpoint could keep, and those that cannot be written."""
+    _nested = {"changes": Change}
 
 
-class Error(Record):
-    """A failure, from a library call or inside a `turn_ended` event. The message names the cause and the fix."""
+class Restored(Record):
+    """What an undo, a redo or an apply does to the files."""
 
-    kind: ErrorKind
-    """What went wrong, for a program to branch on."""
-    message: str
-    """What went wrong, for a person."""
-    retryable: bool = False
-    """Whether the same request may succeed later."""
-    retry_at: int | None = None
-    """When to try again, in Unix milliseconds, if the provider said."""
+    changes: list[Change] = empty(list)
+    """The changes."""
+    left: list[str] = empty(list)
+    """The files that stay as they are: those that no checkpoint could keep, and those that cannot be written."""
+    _nested = {"changes": Change}
+
+
+class Checked(Record):
+    """How a check went."""
+
+    passed: bool
+    """Whether the command exited with 0."""
+    output: str
+    """The end of what it printed."""
 
 
 class BaseEvent(Record):
@@ -174,7 +209,7 @@ class BaseEvent(Record):
     session: str
     """The session's id."""
     turn: int | None = None
-    """The turn, from 1. A notice between turns has none."""
+    """The turn, from 1. An event between turns has none."""
     time: int
     """Unix time in milliseconds."""
     agent: str | None = None
@@ -226,6 +261,21 @@ class EngineReady(BaseEvent):
     """The engine's own id for the conversation."""
     auth: str | None = None
     """Where its credentials come from, such as a variable's name. Never a secret."""
+
+
+class EngineSwitched(BaseEvent):
+    """The turn goes on with another engine or model."""
+
+    type: Literal["engine_switched"]
+    from_: str = renamed("from")
+    """The engine that failed."""
+    to: str
+    """The engine that goes on."""
+    model: str | None = None
+    """Its model, if one was chosen."""
+    error: Error
+    """The failure."""
+    _nested = {"error": Error}
 
 
 class TextDelta(BaseEvent):
@@ -476,6 +526,8 @@ class TurnEnded(BaseEvent):
     """The final answer."""
     output: Any = None
     """The structured answer, checked against the turn's schema."""
+    changes: list[Change] | None = None
+    """The turn's net effect on the workspace, whatever made it. Absent if the turn has no checkpoint."""
     usage: Usage | None = None
     """The sum of this turn's `usage` events."""
     denied: int = 0
@@ -484,7 +536,22 @@ class TurnEnded(BaseEvent):
     """How long the turn took."""
     error: Error | None = None
     """Why it failed."""
-    _nested = {"usage": Usage, "error": Error}
+    _nested = {"changes": Change, "usage": Usage, "error": Error}
+
+
+class RevertedEvent(BaseEvent):
+    """Turns were undone or redone. This comes between turns."""
+
+    type: Literal["reverted"]
+    turns: list[int]
+    """The turns that no longer count or, after a redo, that count again."""
+    redo: bool = False
+    """Whether it is a redo."""
+    changes: list[Change] = empty(list)
+    """The changes."""
+    left: list[str] = empty(list)
+    """The files that stay as they are: those that no checkpoint could keep, and those that cannot be written."""
+    _nested = {"changes": Change}
 
 
 class Unknown(BaseEvent):
@@ -497,6 +564,7 @@ Event: TypeAlias = (
     TurnStarted
     | ContextInjected
     | EngineReady
+    | EngineSwitched
     | TextDelta
     | TextCompleted
     | ReasoningDelta
@@ -516,6 +584,7 @@ Event: TypeAlias = (
     | Notice
     | Raw
     | TurnEnded
+    | RevertedEvent
     | Unknown
 )
 
@@ -523,6 +592,7 @@ BY_TYPE: dict[str, type[Event]] = {
     "turn_started": TurnStarted,
     "context_injected": ContextInjected,
     "engine_ready": EngineReady,
+    "engine_switched": EngineSwitched,
     "text_delta": TextDelta,
     "text_completed": TextCompleted,
     "reasoning_delta": ReasoningDelta,
@@ -542,5 +612,6 @@ BY_TYPE: dict[str, type[Event]] = {
     "notice": Notice,
     "raw": Raw,
     "turn_ended": TurnEnded,
+    "reverted": RevertedEvent,
     "unknown": Unknown,
 }

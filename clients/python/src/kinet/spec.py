@@ -52,12 +52,21 @@ class SessionSpec(TypedDict, total=False):
     """Direct's is `PROVIDER/NAME`."""
     effort: str | None
     """How hard the model thinks, such as `low` or `high`. An empty string stands for the engine's default."""
+    fallback: Sequence[str] | None
+    """
+    Where a turn goes on when its engine is out of quota, overloaded or logged out: each `ENGINE` or
+    `ENGINE:MODEL`.
+    """
     engine_args: Sequence[str] | None
     """More arguments for the CLI of the engine that the session opens on."""
     cwd: str | PathLike[str] | None
     """The working directory. By default a resumed session's own."""
     add_dirs: Sequence[str | PathLike[str]] | None
     """More folders for the workspace."""
+    worktree: bool | None
+    """Gives a new session a git worktree of its own, which starts from the checkout as it is."""
+    checkpoints: bool | None
+    """With `false`, no checkpoints are taken, so that turns have no `changes` and cannot be undone."""
     access: Access | None
     """What the agent may do unasked. By default a resumed session's own level, or else `workspace`."""
     approve: Approve | None
@@ -96,6 +105,8 @@ class SessionSpec(TypedDict, total=False):
     """Spends one more model call after each turn, to propose facts worth keeping."""
     title: str | None
     """The name in a list of sessions. By default the start of the first prompt."""
+    comparison: str | None
+    """A name that the attempts at one task share, so that the console shows them side by side."""
     id: str | None
     """The id for a new session: up to 64 letters, digits and `-`."""
     session: str | None

@@ -72,8 +72,10 @@ class Attempts:
         report.base = checkout.base
         # Temporal's own key would let an agent send jobs.
         env = {name: value for name, value in os.environ.items() if not name.startswith("TEMPORAL_")}
+        # The job makes its own patch.
+        spec = {**task["spec"], **self._settings, "checkpoints": False}
         try:
-            result = await run_async(task["prompt"], **{**task["spec"], **self._settings}, cwd=checkout.tree, env=env)
+            result = await run_async(task["prompt"], **spec, cwd=checkout.tree, env=env)
         except KinetError as error:
             if error.result:
                 _note(error.result, report)

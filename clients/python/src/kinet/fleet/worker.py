@@ -19,13 +19,15 @@ from .scratch import scratch_folder
 from .store import Store
 from .workflow import JobWorkflow
 
-# Each attempt has a new session in a new clone.
-SET_BY_THE_JOB = {"cwd", "id", "session", "continue_", "fork", "worktree"}
+# Each attempt has a new session in a new clone, and makes its own patch.
+SET_BY_THE_JOB = {"cwd", "id", "session", "continue_", "fork", "worktree", "checkpoints"}
 
 
 def check_settings(settings: dict[str, Any]) -> None:
     if refused := sorted(settings.keys() - (SessionSpec.__annotations__.keys() - SET_BY_THE_JOB)):
-        raise FleetError(f"--settings cannot set `{refused[0]}`. It takes a spec's fields, but no folder or session.")
+        raise FleetError(
+            f"--settings cannot set `{refused[0]}`. It takes a spec's fields, but no folder, session or checkpoints."
+        )
     if settings.get("approve") == "ask":
         raise FleetError('Nobody can answer on a worker. In --settings, make `approve` "deny" or "allow".')
 
