@@ -8,7 +8,7 @@ use kinet::testing::{Cli, Rig, Scenario, Target};
 use crate::measure::{Contender, KINET, Talker, block_on, command, compare, interleave, run};
 use crate::turns::{PROMPT, installed};
 
-const ROUNDS: usize = 31;
+const ROUNDS: usize = 21;
 /// No model answers sooner, and a file that has only just been written would have to be read once more.
 const THINKING: Duration = Duration::from_millis(30);
 const BOTH: [(&str, &[&str]); 2] = [("without checkpoints", &["--no-checkpoints"]), ("with them", &[])];
@@ -43,7 +43,7 @@ pub fn checkpoints(scale: usize) -> Result<()> {
             let mut command = command(&rig, KINET, &[&["run", "-e", "claude", PROMPT], flags].concat());
             (name, Box::new(move || run(&mut command, "THE-ANSWER")))
         });
-        compare("One turn on claude there, whole process", 15, &mut launches)?;
+        compare("One turn on claude there, whole process", 11, &mut launches)?;
         warm_turns(&rig, "changes nothing", |_| Scenario::new().text("Done."))?;
         warm_turns(&rig, "writes a file", |number| {
             Scenario::new().write(format!("new{number}.rs"), "// New\n").pause(THINKING).text("Done.")

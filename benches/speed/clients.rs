@@ -54,7 +54,7 @@ fn one_turn(language: Language, cli: Cli) -> Result<()> {
     ];
     let mut contenders = commands
         .map(|(name, mut command)| -> Contender<'_> { (name, Box::new(move || run(&mut command, "THE-ANSWER"))) });
-    compare(&format!("One turn from {language:?} on {}, whole process", cli.name()), 15, &mut contenders)?;
+    compare(&format!("One turn from {language:?} on {}, whole process", cli.name()), 11, &mut contenders)?;
     ensure!(rig.model().requests().iter().all(|request| request.count(RULES) == 1), "the work was not the same");
     Ok(())
 }

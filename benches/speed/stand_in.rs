@@ -26,6 +26,9 @@ pub fn now_in_nanoseconds() -> u128 {
 pub fn main(script: &str) -> Result<()> {
     let (manner, count) = script.split_once(' ').context("the script needs a manner and a count")?;
     let (drips, count) = (manner == "drip", count.parse()?);
+    if std::env::args().any(|argument| argument == "-v") {
+        return send("2.1.358 (Claude Code)\n");
+    }
     if !std::env::args().any(|argument| argument.starts_with("--input-format")) {
         return answer(drips, count);
     }
@@ -68,9 +71,10 @@ fn answer(drips: bool, count: usize) -> Result<()> {
     }
     let whole = message(json!([{ "type": "text", "text": text }]));
     send(&line_of(json!({ "type": "assistant", "message": whole, "session_id": ID, "parent_tool_use_id": null })))?;
-    send(&line_of(
-        json!({ "type": "result", "subtype": "success", "is_error": false, "result": text, "session_id": ID }),
-    ))
+    send(&line_of(json!({
+        "type": "result", "subtype": "success", "is_error": false, "result": text, "session_id": ID,
+        "duration_ms": 1, "duration_api_ms": 1, "num_turns": 1,
+    })))
 }
 
 fn event(event: Value) -> String {

@@ -118,7 +118,10 @@ impl Opening {
             record.store_spec(&spec, services.hosting.spec_lasts);
         }
         let entered = enter_worktree(&wiring, &mut stored, &mut services, &spec);
-        entered.inspect_err(|_| is_new.then(|| discard(&wiring, &stored.record)).unwrap_or_default())?;
+        if entered.is_err() && is_new {
+            discard(&wiring, &stored.record);
+        }
+        entered?;
         if !is_ephemeral {
             project.remember().or_log("note which project a session is in");
             services.guide.index_for(access).into_iter().for_each(|index| index.refresh_in_background());

@@ -190,7 +190,6 @@ impl Session {
     }
 
     /// The error is the earlier turn of a prompt that is repeated.
-    #[expect(clippy::result_large_err, reason = "both sides are a turn")]
     fn submit(&self, mut prompt: Prompt) -> Result<Turn, Turn> {
         // Only the start of one that is too large is logged.
         let fits = check_size(&prompt.text).inspect_err(|_| {

@@ -8,6 +8,7 @@ mod keeper;
 mod listing;
 mod merge;
 mod objects;
+mod patterns;
 mod restore;
 mod scan;
 

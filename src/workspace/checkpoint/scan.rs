@@ -7,14 +7,15 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::Mutex;
+use std::thread;
 use std::time::UNIX_EPOCH;
 
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
-
 use super::listing::{Entry, Kind, Listing};
+use super::patterns::{Compiled, Patterns};
 use crate::base::error::Logged;
-use crate::base::files::{self, DRAFT_PREFIX};
+use crate::base::files::DRAFT_PREFIX;
+use crate::base::lock;
 use crate::process::is_placeholder;
 use crate::workspace::git::{self, Git, fields, path_of};
 use crate::workspace::project::{git_folder, own_git_folder};
@@ -24,29 +25,40 @@ pub(super) const MAX_FILE_BYTES: u64 = 20 << 20;
 const MAX_ENTRIES: usize = 500_000;
 /// kinet refreshes this while a turn runs.
 const INDEX_FILE: &str = ".kinet/index.md";
-
-/// The files of patterns in force in a folder, the strongest last.
-type Patterns = Vec<Arc<Gitignore>>;
+/// A level of the tree with fewer folders is not worth a thread.
+const FOLDERS_FOR_A_THREAD: usize = 8;
+const MAX_THREADS: usize = 8;
 
 /// Lists one folder again and again, and remembers what is slow to work out.
 pub(in crate::workspace) struct Scanner {
     pub root: PathBuf,
     git: Git,
     /// From the root.
-    hidden: HashSet<OsString>,
+    hidden: Vec<PathBuf>,
     excludes_file: Option<PathBuf>,
-    /// By the file and the folder that it applies in, each with the file's stamp.
-    patterns: HashMap<(PathBuf, PathBuf), (u64, Arc<Gitignore>)>,
+    compiled: Compiled,
     /// For each repository, its files that are tracked though a pattern matches them, with a stamp of that answer.
     tracked: HashMap<PathBuf, (u64, Vec<PathBuf>)>,
+    threads: usize,
+    /// When the latest scan began, in Unix nanoseconds.
+    began: i128,
 }
 
-/// One pass.
-struct Scan {
-    listing: Listing,
-    /// Each repository, with the paths in it that a pattern matches.
-    matched: HashMap<PathBuf, Vec<PathBuf>>,
-    began: i128,
+/// A folder that is yet to be listed. The paths start at the root.
+#[derive(Clone, Default)]
+struct Folder {
+    path: PathBuf,
+    repository: PathBuf,
+    patterns: Patterns,
+}
+
+/// What one thread has found.
+#[derive(Default)]
+struct Found {
+    entries: Vec<(OsString, Entry)>,
+    folders: Vec<Folder>,
+    /// The paths that a pattern matches, each after its repository.
+    matched: Vec<(PathBuf, PathBuf)>,
 }
 
 impl Scanner {
@@ -54,85 +66,106 @@ impl Scanner {
     pub(in crate::workspace) fn new(root: &Path, git: Git, hidden: &[PathBuf]) -> Self {
         let inside = hidden.iter().filter_map(|path| path.strip_prefix(root).ok()).chain([INDEX_FILE.as_ref()]);
         let (hidden, excludes_file) = (inside.map(Into::into).collect(), git.excludes_file(root));
-        Self { root: root.to_owned(), git, hidden, excludes_file, patterns: HashMap::new(), tracked: HashMap::new() }
+        let (threads, (compiled, tracked)) =
+            (thread::available_parallelism().map_or(1, usize::from), Default::default());
+        Self {
+            root: root.to_owned(),
+            git,
+            hidden,
+            excludes_file,
+            compiled,
+            tracked,
+            threads: threads.min(MAX_THREADS),
+            began: 0,
+        }
     }
 
     pub(in crate::workspace) fn scan(&mut self, expected_entries: usize) -> Result<Listing, Error> {
-        let began = UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos().cast_signed();
-        let mut scan = Scan { listing: Listing::with_capacity(expected_entries), matched: HashMap::new(), began };
-        let mut unvisited = vec![(PathBuf::new(), PathBuf::new(), Patterns::new())];
-        while let Some((folder, mut repository, mut patterns)) = unvisited.pop() {
-            match self.visit(&folder, &mut repository, &mut patterns, &mut scan) {
-                Ok(inner) => unvisited.extend(inner.into_iter().map(|it| (it, repository.clone(), patterns.clone()))),
-                Err(cause) if folder.as_os_str().is_empty() => return Err(Error::storage("list", &self.root, &cause)),
-                Err(_) => drop(scan.listing.insert(folder.into(), Entry::IGNORED)),
+        self.began = UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos().cast_signed();
+        let (mut listing, mut matched) = (Listing::with_capacity(expected_entries), HashMap::<_, Vec<_>>::new());
+        let mut top = Found::default();
+        self.visit(Folder::default(), &mut top).map_err(|cause| Error::storage("list", &self.root, &cause))?;
+        let mut level = vec![top];
+        while !level.is_empty() {
+            let mut folders = Vec::new();
+            for found in level {
+                listing.extend(found.entries);
+                folders.extend(found.folders);
+                found
+                    .matched
+                    .into_iter()
+                    .for_each(|(repository, path)| matched.entry(repository).or_default().push(path));
             }
-            if scan.listing.len() > MAX_ENTRIES {
+            if listing.len() > MAX_ENTRIES {
                 return Err(too_much(&self.root, &format!("{MAX_ENTRIES} files")));
             }
+            level = if folders.is_empty() { Vec::new() } else { self.visit_all(folders) };
         }
-        for (repository, matched) in std::mem::take(&mut scan.matched) {
-            self.tracked_among(&repository, matched).iter().for_each(|path| self.add_tracked(path, &mut scan));
+        for (repository, mut matched) in matched {
+            matched.sort_unstable();
+            self.tracked_among(&repository, matched).iter().for_each(|path| self.add_tracked(path, &mut listing));
         }
-        Ok(scan.listing)
+        Ok(listing)
     }
 
-    /// Lists one folder, and gives the folders in it.
-    fn visit(
-        &mut self,
-        folder: &Path,
-        repository: &mut PathBuf,
-        patterns: &mut Patterns,
-        scan: &mut Scan,
-    ) -> io::Result<Vec<PathBuf>> {
-        let place = self.root.join(folder);
+    fn visit_all(&self, folders: Vec<Folder>) -> Vec<Found> {
+        let (threads, unvisited) = (self.threads.min(folders.len() / FOLDERS_FOR_A_THREAD), Mutex::new(folders));
+        let next = || lock(&unvisited).pop();
+        let work = || {
+            let mut found = Found::default();
+            while let Some(folder) = next().filter(|_| found.entries.len() <= MAX_ENTRIES) {
+                let path = folder.path.clone();
+                if self.visit(folder, &mut found).is_err() {
+                    found.entries.push((path.into(), Entry::IGNORED));
+                }
+            }
+            found
+        };
+        thread::scope(|scope| {
+            let others: Vec<_> =
+                (1..threads).filter_map(|_| thread::Builder::new().spawn_scoped(scope, work).ok()).collect();
+            let joined =
+                others.into_iter().map(|other| other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            [work()].into_iter().chain(joined).collect()
+        })
+    }
+
+    fn visit(&self, mut folder: Folder, found: &mut Found) -> io::Result<()> {
+        let place = self.root.join(&folder.path);
         let entries: Vec<_> =
             fs::read_dir(&place)?.map(|it| it.map(|it| (it.file_name(), it))).collect::<Result<_, _>>()?;
         let has = |wanted: &str| entries.iter().any(|(name, _)| name == wanted);
-        if folder.as_os_str().is_empty() || (has(".git") && !is_placeholder(&place.join(".git"))) {
-            let files = self.excludes_file.clone().into_iter().chain([git_folder(&place).join("info/exclude")]);
-            (*repository, *patterns) =
-                (folder.to_owned(), files.filter_map(|file| self.read_patterns(file, folder)).collect());
+        if folder.path.as_os_str().is_empty() || (has(".git") && !is_placeholder(&place.join(".git"))) {
+            (folder.repository, folder.patterns) = (folder.path.clone(), Patterns::default());
+            for file in self.excludes_file.iter().chain([&git_folder(&place).join("info/exclude")]) {
+                folder.patterns.add(file, &folder.path, &self.compiled);
+            }
         }
-        patterns.extend(has(".gitignore").then(|| self.read_patterns(place.join(".gitignore"), folder)).flatten());
-        let (mut inner, is_cache) = (Vec::new(), has("CACHEDIR.TAG"));
-        for (name, found) in &entries {
-            let (path, is_folder) = (folder.join(name), found.file_type().is_ok_and(|kind| kind.is_dir()));
+        if has(".gitignore") {
+            folder.patterns.add(&place.join(".gitignore"), &folder.path, &self.compiled);
+        }
+        let is_cache = has("CACHEDIR.TAG");
+        let hidden: Vec<_> = self.hidden.iter().filter(|path| path.parent() == Some(&folder.path)).collect();
+        for (name, listed) in &entries {
+            let (path, is_folder) = (folder.path.join(name), listed.file_type().is_ok_and(|kind| kind.is_dir()));
             let is_kinets = name.as_encoded_bytes().starts_with(DRAFT_PREFIX.as_bytes());
-            if is_kinets || (is_folder && is_placeholder(&found.path())) {
+            if is_kinets || (is_folder && is_placeholder(&listed.path())) {
                 continue;
             }
-            let verdict = || patterns.iter().rev().map(|it| it.matched(&path, is_folder)).find(|it| !it.is_none());
-            let entry = if name.eq_ignore_ascii_case(".git") || self.hidden.contains(path.as_os_str()) {
+            let entry = if name.eq_ignore_ascii_case(".git") || hidden.contains(&&path) {
                 Entry::IGNORED
-            } else if is_cache || verdict().is_some_and(|it| it.is_ignore()) {
-                scan.matched.entry(repository.clone()).or_default().push(path.clone());
+            } else if is_cache || folder.patterns.ignore(&path, is_folder) {
+                found.matched.push((folder.repository.clone(), path.clone()));
                 Entry::IGNORED
             } else {
                 // It may have gone since the folder was read.
-                let Ok(metadata) = found.metadata() else { continue };
-                describe(&metadata, scan.began)
+                let Ok(metadata) = listed.metadata() else { continue };
+                describe(&metadata, self.began)
             };
-            inner.extend((entry.kind == Kind::Folder).then(|| path.clone()));
-            scan.listing.insert(path.into(), entry);
+            found.folders.extend((entry.kind == Kind::Folder).then(|| Folder { path: path.clone(), ..folder.clone() }));
+            found.entries.push((path.into(), entry));
         }
-        Ok(inner)
-    }
-
-    fn read_patterns(&mut self, file: PathBuf, folder: &Path) -> Option<Arc<Gitignore>> {
-        let bytes = files::read_bytes(&file, MAX_FILE_BYTES).ok()?;
-        let (key, stamp) = ((file, folder.to_owned()), hash(&bytes));
-        if let Some((_, patterns)) = self.patterns.get(&key).filter(|(known, _)| *known == stamp) {
-            return Some(patterns.clone());
-        }
-        let mut builder =
-            GitignoreBuilder::new(if folder.as_os_str().is_empty() { ".".into() } else { folder.join("") });
-        for line in encoding_rs::UTF_8.decode_with_bom_removal(&bytes).0.lines() {
-            builder.add_line(None, line).or_log("read a pattern to ignore");
-        }
-        let patterns = Arc::new(builder.build().or_log("read the patterns to ignore")?);
-        self.patterns.insert(key, (stamp, patterns.clone()));
-        Some(patterns)
+        Ok(())
     }
 
     /// Git ignores no file that it tracks.
@@ -156,20 +189,20 @@ impl Scanner {
     }
 
     /// Adds a tracked file with the folders above it. What else those hold stays ignored.
-    fn add_tracked(&self, file: &Path, scan: &mut Scan) {
+    fn add_tracked(&self, file: &Path, listing: &mut Listing) {
         let mut path = PathBuf::new();
         for name in file {
             path.push(name);
-            let is_barred = name.eq_ignore_ascii_case(".git") || self.hidden.contains(path.as_os_str());
-            match scan.listing.get(path.as_os_str()).filter(|_| !is_barred).map(|entry| entry.kind) {
+            let is_barred = name.eq_ignore_ascii_case(".git") || self.hidden.contains(&path);
+            match listing.get(path.as_os_str()).filter(|_| !is_barred).map(|entry| entry.kind) {
                 Some(Kind::Folder) => continue,
                 Some(Kind::Ignored) => {}
                 _ => return,
             }
             let Ok(metadata) = self.root.join(&path).symlink_metadata() else { return };
             let inner = metadata.is_dir().then(|| fs::read_dir(self.root.join(&path))).into_iter().flatten().flatten();
-            scan.listing.extend(inner.flatten().map(|found| (path.join(found.file_name()).into(), Entry::IGNORED)));
-            scan.listing.insert(path.clone().into(), describe(&metadata, scan.began));
+            listing.extend(inner.flatten().map(|found| (path.join(found.file_name()).into(), Entry::IGNORED)));
+            listing.insert(path.clone().into(), describe(&metadata, self.began));
         }
     }
 }
