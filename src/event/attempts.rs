@@ -37,7 +37,7 @@ pub struct Restored {
 
 /// An engine could not go on, and the turn goes on with the next fallback.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, derive_more::Display)]
-#[display("{error} The turn goes on with {to}.")]
+#[display("{error} The turn goes on with {to}{}.", model.iter().map(|it| format!(":{it}")).collect::<String>())]
 #[cfg_attr(feature = "serve", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct EngineSwitched {

@@ -48,10 +48,21 @@ impl Routes {
         !self.rest.is_empty() && matches!(error.kind, Quota | RateLimited | Overloaded | Auth | NotInstalled)
     }
 
-    /// Goes on to the next, if that is a way out. Gives the one that failed.
-    pub(super) fn fall_back(&mut self, state: &mut SessionState, error: &Error) -> Option<Route> {
+    /// Goes on to the next, if that is a way out. Gives the one that failed, which said that it ran `model`.
+    pub(super) fn fall_back(
+        &mut self,
+        state: &mut SessionState,
+        error: &Error,
+        model: Option<String>,
+    ) -> Option<Route> {
+        let has_other_model = self.rest.iter().any(|route| route.engine == self.current.engine);
         let next = self.has_way_out(error).then(|| self.rest.pop_front()).flatten()?;
-        let failed = std::mem::replace(&mut self.current, next);
+        let mut failed = std::mem::replace(&mut self.current, next);
+        // A CLI resumes a conversation with its last model, so the way back to its default has to name that.
+        if has_other_model && failed.model.is_none() {
+            state.record.engine_mut(&failed.engine).model.clone_from(&model);
+            failed.model = model;
+        }
         state.record.outages.push((failed.clone(), error.retry_at.unwrap_or(unix_millis() + USUAL_OUTAGE_MS)));
         Some(failed)
     }

@@ -30,6 +30,8 @@ pub(super) struct Grammar {
     /// Our id for every call so far, since a sub-agent may outlive the call that started it.
     tool_ids: HashMap<String, String>,
     pub last_text: Option<String>,
+    /// The model that the engine said it uses.
+    pub model: Option<String>,
     /// Whether the latest thing to start was a tool call, so that the model will be asked again.
     pub expects_another_request: bool,
     pub usage: Option<Usage>,
@@ -80,8 +82,11 @@ impl Grammar {
                 quota.used = quota.used.filter(|used| used.is_finite()).map(|used| used.clamp(0.0, 1.0));
                 out.record(None, quota);
             }
-            AgentEvent::EngineReady(_)
-            | AgentEvent::Steered(_)
+            AgentEvent::EngineReady(ready) => {
+                self.model.clone_from(&ready.model);
+                out.record(agent, ready);
+            }
+            AgentEvent::Steered(_)
             | AgentEvent::PlanUpdated(_)
             | AgentEvent::Compacted(_)
             | AgentEvent::Notice(_)

@@ -150,7 +150,8 @@ impl<'a> RunningTurn<'a> {
     /// Says whether the turn goes on with a fallback.
     async fn fall_back(&mut self, error: &Error) -> bool {
         let is_wanted = !self.job.cancel.is_cancelled();
-        let Some(Route { engine: from, .. }) = is_wanted.then(|| self.routes.fall_back(self.state, error)).flatten()
+        let Some(Route { engine: from, .. }) =
+            is_wanted.then(|| self.routes.fall_back(self.state, error, self.grammar.model.clone())).flatten()
         else {
             return false;
         };

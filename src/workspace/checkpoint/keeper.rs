@@ -14,9 +14,6 @@ use crate::base::error::Logged;
 use crate::base::files::{self, ReadError, Readers};
 use crate::base::text::fingerprint;
 
-/// The most that one checkpoint adds.
-const MAX_NEW_BYTES: u64 = 2 << 30;
-
 pub(super) struct Keeper {
     scanner: Scanner,
     /// Where the next process finds `last`.
@@ -48,11 +45,10 @@ impl Keeper {
         }
         changed.retain(|path| now[path].has_contents());
         changed.sort_unstable();
-        let root = &self.scanner.root;
-        if changed.iter().filter_map(|path| root.join(path).symlink_metadata().ok()).map(|it| it.len()).sum::<u64>()
-            > MAX_NEW_BYTES
-        {
-            return Err(too_much(root, &format!("{} GiB of new files", MAX_NEW_BYTES >> 30)));
+        let (root, limit) = (&self.scanner.root, self.scanner.limits.new_bytes);
+        let size = |path| root.join(path).symlink_metadata().map_or(0, |found| found.len());
+        if changed.iter().map(size).sum::<u64>() > limit {
+            return Err(too_much(root, &format!("{} MiB of new files", limit >> 20)));
         }
         let tree = objects.write_tree(base, |tree| {
             let gone = before

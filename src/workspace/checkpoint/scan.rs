@@ -22,16 +22,26 @@ use crate::workspace::project::{git_folder, own_git_folder};
 use crate::{Error, ErrorKind};
 
 pub(super) const MAX_FILE_BYTES: u64 = 20 << 20;
-const MAX_ENTRIES: usize = 500_000;
+const IN_A_REPOSITORY: Limits = Limits { entries: 500_000, new_bytes: 2 << 30 };
+/// Any other folder has no patterns to keep it small, and may be a whole home.
+const ELSEWHERE: Limits = Limits { entries: 50_000, new_bytes: 256 << 20 };
 /// kinet refreshes this while a turn runs.
 const INDEX_FILE: &str = ".kinet/index.md";
 /// A level of the tree with fewer folders is not worth a thread.
 const FOLDERS_FOR_A_THREAD: usize = 8;
 const MAX_THREADS: usize = 8;
 
+/// The most that a checkpoint lists, and adds to the store.
+#[derive(Clone, Copy)]
+pub(super) struct Limits {
+    entries: usize,
+    pub new_bytes: u64,
+}
+
 /// Lists one folder again and again, and remembers what is slow to work out.
 pub(in crate::workspace) struct Scanner {
     pub root: PathBuf,
+    pub(super) limits: Limits,
     git: Git,
     /// From the root.
     hidden: Vec<PathBuf>,
@@ -70,6 +80,11 @@ impl Scanner {
             (thread::available_parallelism().map_or(1, usize::from), Default::default());
         Self {
             root: root.to_owned(),
+            limits: if root.join(".git").exists() && !is_placeholder(&root.join(".git")) {
+                IN_A_REPOSITORY
+            } else {
+                ELSEWHERE
+            },
             git,
             hidden,
             excludes_file,
@@ -96,8 +111,8 @@ impl Scanner {
                     .into_iter()
                     .for_each(|(repository, path)| matched.entry(repository).or_default().push(path));
             }
-            if listing.len() > MAX_ENTRIES {
-                return Err(too_much(&self.root, &format!("{MAX_ENTRIES} files")));
+            if listing.len() > self.limits.entries {
+                return Err(too_much(&self.root, &format!("{} files", self.limits.entries)));
             }
             level = if folders.is_empty() { Vec::new() } else { self.visit_all(folders) };
         }
@@ -113,7 +128,7 @@ impl Scanner {
         let next = || lock(&unvisited).pop();
         let work = || {
             let mut found = Found::default();
-            while let Some(folder) = next().filter(|_| found.entries.len() <= MAX_ENTRIES) {
+            while let Some(folder) = next().filter(|_| found.entries.len() <= self.limits.entries) {
                 let path = folder.path.clone();
                 if self.visit(folder, &mut found).is_err() {
                     found.entries.push((path.into(), Entry::IGNORED));

@@ -8,7 +8,7 @@ use kinet::{Access, ErrorKind};
 
 use super::steps::{open, turn_running};
 use crate::support::files::{brief, contents, sh};
-use crate::support::observe::notice_codes;
+use crate::support::observe::{notice_codes, pick};
 use crate::support::{direct_anthropic, ending, run_turn};
 
 const FILES: &str = r#"mkdir -p src/deep empty; echo one > a.txt; printf 'crlf\r\n' > dos.txt; printf '\0\1\377' > blob.bin
@@ -169,5 +169,15 @@ async fn a_turn_without_one_says_so_and_is_not_half_undone() -> Result<()> {
             ErrorKind::InvalidRequest | ErrorKind::NotInstalled
         ));
     }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_folder_past_the_limit_is_refused_before_anything_is_copied() -> Result<()> {
+    let rig = Rig::new(direct_anthropic(), Scenario::new()).await?;
+    sh(rig.project(), "rm -r .git; truncate -s 19M $(seq 14)");
+    let events = run_turn(&rig.session().open().await?, "Go").await;
+    assert!(pick!(events, Notice)[0].message.contains("holds over 256 MiB") && ending(&events).error.is_none());
+    assert_eq!(sh(rig.runner().home(), "find checkpoints -name '*.pack'"), "");
     Ok(())
 }

@@ -63,7 +63,10 @@ async fn another_model_of_the_same_engine_gets_the_prompt_once(target: Target) -
     let session = rig.session().access(Access::Full).rules("THE-RULE").fallback(fallback).open().await?;
     assert_eq!(error_kind(&run_turn(&session, "THE-PROMPT").await), None);
     assert_eq!(["THE-PROMPT", "THE-RULE", "OUTPUT-42"].map(|text| copies(&rig, text)), [1; 3]);
-    assert_eq!(rig.model().requests().pop().map(|request| request.model).as_deref(), Some("spare"));
+    session.set_engine(rig.target().engine())?;
+    run_turn(&session, "Back").await;
+    let models: Vec<_> = rig.model().requests().into_iter().map(|request| request.model).collect();
+    assert_eq!(models[2..], ["spare", &models[0]]);
     Ok(())
 }
 
