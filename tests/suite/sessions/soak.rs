@@ -11,7 +11,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::guidance::rule_forms::samples;
-use crate::support::observe::{comes_to_hold, eventually, processes, signal};
+use crate::support::observe::{comes_to_hold, processes, signal};
 use crate::support::served::Served;
 use crate::support::{KINET, claude_fixture, codex_fixture, direct_anthropic, direct_openai, ending};
 
@@ -42,8 +42,9 @@ async fn soak(target: Target) -> Result<()> {
 
     let plan = samples((0..10_u8, 1..9_usize), TURNS);
     soak.play(&plan[..WARM_UP_TURNS]).await?;
-    eventually("the sessions are gone", || soak.held().is_ok_and(|held| held.is_at_rest())).await;
+    comes_to_hold(|| soak.held().is_ok_and(|held| held.is_at_rest())).await;
     let before = soak.held()?;
+    assert!(before.is_at_rest(), "{}: {before:?}", soak.rig.target().engine());
     soak.play(&plan[WARM_UP_TURNS..]).await?;
     // The runtime keeps an idle thread for ten seconds.
     let settled = comes_to_hold(|| soak.held().is_ok_and(|held| held.is_within(&before))).await;
