@@ -37,8 +37,10 @@ pub fn context(scale: usize) -> Result<()> {
     for number in 0..1_000 {
         large.write(format!("packages/p{}/m{number}/AGENTS.md", number / 50), "Keep weights in grams.")?;
     }
-    let (many, turn) =
-        (format!("{many}, 1000 rules"), ["run", "--json", "-e", "direct", "-m", "openai/scripted", "Hello"]);
+    let (many, turn) = (
+        format!("{many}, 1000 rules"),
+        ["run", "--json", "-e", "direct", "-m", "openai/scripted", "--no-checkpoints", "Hello"],
+    );
     for (title, arguments, rounds) in
         [("A first turn on Direct", &turn[..], 51), ("kinet context", &["context", "--json"], 11)]
     {
