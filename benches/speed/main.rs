@@ -12,8 +12,9 @@ use anyhow::{Context, Result, bail};
 
 type Bench = fn(usize) -> Result<()>;
 
-const BENCHES: [(&str, Bench); 12] = [
+const BENCHES: [(&str, Bench); 13] = [
     ("turn", |_| turns::one_turn()),
+    ("acp", |_| turns::acp_turn()),
     ("warm", |_| turns::warm_turns()),
     ("calls", |_| turns::tool_calls()),
     ("sandbox", |_| turns::sandboxed_command()),

@@ -67,6 +67,33 @@ pub fn one_turn() -> Result<()> {
     Ok(())
 }
 
+/// Beside a client that only opens a session, sends the prompt, and waits for the agent to end.
+pub fn acp_turn() -> Result<()> {
+    for (cli, flag) in [(Cli::Gemini, "--acp"), (Cli::OpenCode, "acp")] {
+        let rig = real_rig(cli)?;
+        let bare = || {
+            let mut agent =
+                Talker::start(command(&rig, installed(cli), &[flag]).env("GEMINI_CLI_NO_RELAUNCH", "true"))?;
+            let mut call = |method: &str, params: Value| -> Result<Value> {
+                let request = json!({ "jsonrpc": "2.0", "id": method, "method": method, "params": params });
+                Ok(serde_json::from_str(&agent.ask(&request, &format!(r#""id":"{method}""#))?)?)
+            };
+            call("initialize", json!({ "protocolVersion": 1, "clientCapabilities": {} }))?;
+            let opened = call("session/new", json!({ "cwd": rig.project(), "mcpServers": [] }))?;
+            let prompt = [json!({ "type": "text", "text": format!("{RULES}\n\n{PROMPT}") })];
+            let reply =
+                call("session/prompt", json!({ "sessionId": opened["result"]["sessionId"], "prompt": prompt }))?;
+            ensure!(reply["result"]["stopReason"] == "end_turn", "{reply}");
+            Ok(())
+        };
+        let mut kinet = command(&rig, KINET, &["run", "--json", "-e", cli.name(), PROMPT]);
+        let mut contenders: [Contender<'_>; 2] =
+            [("a bare client", Box::new(|| timed(bare))), ("kinet", Box::new(|| run(&mut kinet, "THE-ANSWER")))];
+        compare(&format!("One turn on {}, whole process", cli.name()), 9, &mut contenders)?;
+    }
+    Ok(())
+}
+
 pub fn warm_turns() -> Result<()> {
     for cli in [Cli::Claude, Cli::Codex] {
         let rig = real_rig(cli)?;

@@ -26,7 +26,7 @@ pub async fn main(Arguments { scenario, json }: Arguments) -> Result<Status> {
     let model = ScriptedModel::start(scenario.map_or_else(|| Ok(Scenario::new()), Scenario::load)?).await?;
     let home = tempfile::TempDir::with_prefix("kinet-model-").context("cannot make a scratch home. Set TMPDIR")?;
     let mut env = BTreeMap::new();
-    for cli in [Cli::Claude, Cli::Codex] {
+    for cli in Cli::ALL {
         env.extend(model.connect(cli, home.path())?);
     }
     let for_direct = [

@@ -9,6 +9,10 @@ use serde_json::Value;
 use super::{Setup, TurnIo};
 use crate::event::{Access, ApprovalRequested, ToolCompleted, ToolStarted, ToolStatus};
 use crate::tool::{Tool, ToolContext, ToolResult, ToolSpec};
+use crate::workspace::LEAVES_SANDBOX;
+
+/// The tool with which an agent whose commands kinet confines asks to run one outside the sandbox.
+pub(super) const LEAVE_SANDBOX: &str = "run_outside_sandbox";
 
 /// A host tool, bound to a session.
 #[derive(Debug, Clone)]
@@ -52,7 +56,10 @@ impl HostTool {
 
     /// The start of a call, under the tool's own name whatever a CLI calls it.
     pub fn started(&self, id: String, input: Value) -> ToolStarted {
-        ToolStarted { input, ..ToolStarted::new(id, &self.spec.name, self.spec.kind) }
+        let line = input.get("line").and_then(Value::as_str).filter(|_| self.spec.name == LEAVE_SANDBOX);
+        let call =
+            line.into_iter().fold(ToolStarted::new(id, &self.spec.name, self.spec.kind), ToolStarted::with_command);
+        ToolStarted { input, ..call }
     }
 
     /// Runs a call that a CLI asked for, and reports its end, of which the CLI would tell less. The runner keeps the
@@ -77,7 +84,8 @@ impl HostTool {
             Access::Full => false,
         };
         if needs_approval {
-            let answer = io.ask(ApprovalRequested::new(started)).await.await;
+            let reason = started.command.as_ref().map(|_| LEAVES_SANDBOX.to_owned());
+            let answer = io.ask(ApprovalRequested { reason, ..ApprovalRequested::new(started) }).await.await;
             if !answer.is_allowed() {
                 return Err(CallFailure::denied(&answer.message.unwrap_or_default()));
             }

@@ -44,9 +44,11 @@
 //! # Ok(()) }
 //! ```
 
+pub(crate) mod acp;
 mod arguments;
 pub(crate) mod claude;
 pub(crate) mod codex;
+mod confines;
 #[cfg(feature = "direct")]
 pub(crate) mod direct;
 pub(crate) mod executable;
@@ -54,6 +56,7 @@ mod form;
 pub(crate) mod host_tools;
 pub(crate) mod io;
 pub mod kit;
+mod lent_shell;
 pub(crate) mod manifest;
 pub(crate) mod plain;
 mod profile;
@@ -63,6 +66,7 @@ pub(crate) mod registry;
 pub(crate) mod roster;
 mod schema;
 mod setup;
+mod tool_server;
 
 use async_trait::async_trait;
 
@@ -140,6 +144,8 @@ pub struct Outlook {
     pub loaded_files: Option<Vec<std::path::PathBuf>>,
     /// What will survive, if the turn is going to begin with a compaction.
     pub compaction: Option<Survivors>,
+    /// Whether its own channel is closed in this conversation, so that everything has to head a message.
+    pub(crate) only_prefix: bool,
 }
 
 /// What becomes of a turn's guidance.
@@ -150,11 +156,13 @@ pub struct Delivery {
     pub pieces: Vec<PieceReport>,
     /// What came up while getting ready.
     pub notices: Vec<Notice>,
+    /// The channel that it takes, if that is not the one in the profile.
+    pub(crate) detour: Option<&'static str>,
 }
 
 impl From<Vec<PieceReport>> for Delivery {
     fn from(pieces: Vec<PieceReport>) -> Self {
-        Self { pieces, notices: Vec::new() }
+        Self { pieces, ..Self::default() }
     }
 }
 

@@ -24,6 +24,8 @@ pub struct Profile {
     pub keeps_history: bool,
     /// The files that it loads by itself.
     pub(crate) loads: NativeLoading,
+    /// Whether it reports tokens only when a turn is over, which is too late for a limit.
+    pub(crate) counts_late: bool,
 }
 
 impl Profile {
@@ -39,6 +41,7 @@ impl Profile {
             capabilities,
             keeps_history: true,
             loads,
+            counts_late: false,
         }
     }
 
@@ -63,6 +66,8 @@ pub struct Capabilities {
     pub read_only: bool,
     /// It holds the whole access table, for commands and file tools alike.
     pub sandbox: bool,
+    /// Its file tools reach outside the workspace and into `.git`, where the access level allows that.
+    pub reaches_outside: bool,
     /// It takes a message in mid-turn.
     pub steer: bool,
     /// It takes images.

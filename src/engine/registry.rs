@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::Engine;
+use super::acp::AcpEngine;
 use super::claude::ClaudeEngine;
 use super::codex::CodexEngine;
 use super::manifest::{BUILT_IN, Manifest, Protocol, UserFile};
@@ -57,7 +58,7 @@ impl Manifests {
         let file = UserFile::new(path, text.as_deref().unwrap_or_default());
         let name = file.name().and_then(|name| {
             // `a-b` and `a_b` would share a variable.
-            let mut others = self.manifests.iter().map(|manifest| &manifest.name);
+            let mut others = self.manifests.iter().filter(|other| !other.gives_way()).map(|other| &other.name);
             match others.find(|other| command_variable(other) == command_variable(&name)) {
                 Some(other) => {
                     Err(file.error_at("name", &format!("there is already an engine {other:?}. Set another `name`.")))
@@ -65,6 +66,7 @@ impl Manifests {
                 None => Ok(name),
             }
         });
+        self.manifests.retain(|other| name.as_ref() != Ok(&other.name));
         match text.as_ref().and(name.as_ref()).map_err(Error::clone).and_then(|_| file.manifest()) {
             Ok(manifest) => {
                 self.broken
@@ -97,6 +99,7 @@ fn manifest_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
 #[cfg_attr(not(feature = "direct"), allow(unused_variables))]
 pub(crate) fn engine(executable: Executable, direct: &DirectSettings) -> Option<Arc<dyn Engine>> {
     match executable.manifest.protocol {
+        Protocol::Acp => Some(Arc::new(AcpEngine::new(executable))),
         Protocol::Claude => Some(Arc::new(ClaudeEngine::new(executable))),
         Protocol::Codex => Some(Arc::new(CodexEngine::new(executable))),
         Protocol::Plain => Some(Arc::new(PlainEngine::new(executable))),

@@ -38,6 +38,8 @@ pub struct Setup {
     pub(crate) gets_folders_rules: bool,
     /// The host's tools.
     pub tools: Vec<Arc<dyn Tool>>,
+    /// Whether any of them was asked for, and is not just one of kinet's own.
+    pub(crate) needs_tools: bool,
     /// MCP servers to connect to, by name.
     pub mcp_servers: BTreeMap<String, McpServer>,
     /// The most model requests in one turn. Reaching it ends the turn with `StopReason::MaxSteps`.

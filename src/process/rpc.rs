@@ -54,6 +54,9 @@ pub struct Failure {
     pub code: i64,
     /// What went wrong.
     pub message: String,
+    /// More about it, in the other side's own shape.
+    #[serde(skip_serializing_if = "Value::is_null")]
+    pub data: Value,
 }
 
 /// A method with its parameters. An enum with `#[serde(tag = "method", content = "params")]` serves as well.
@@ -137,7 +140,7 @@ impl Payload {
 impl Failure {
     /// An error with any code.
     pub fn new(code: i64, message: impl Into<String>) -> Self {
-        Self { code, message: message.into() }
+        Self { code, message: message.into(), data: Value::Null }
     }
 
     /// The answer to what is no proper request.

@@ -3,7 +3,7 @@
 #[cfg(test)]
 pub(crate) mod tests;
 
-use crate::engine::{claude, codex};
+use crate::engine::{acp, claude, codex};
 use crate::event::{Event, check_grammar};
 use crate::process::{Line, LineSplitter, Utf8Stream};
 use crate::session::as_turn;
@@ -17,6 +17,7 @@ pub fn fuzz_target(name: &str) -> fn(&[u8]) {
         "lines" => lines,
         "claude" => |output| translator(claude::properties::translate, output),
         "codex" => |output| translator(codex::properties::translate, output),
+        "acp" => |output| translator(acp::properties::translate, output),
         "plain" => plain_text,
         #[cfg(feature = "direct")]
         "anthropic" => crate::engine::direct::properties::CHECK_MESSAGES,

@@ -111,6 +111,11 @@ proptest! {
     }
 
     #[test]
+    fn a_damaged_acp_turn_keeps_the_grammar(output in damaged(recordings("transcripts/acp", ""))) {
+        fuzz_target("acp")(output.as_bytes());
+    }
+
+    #[test]
     fn a_damaged_codex_turn_keeps_the_grammar(output in damaged(recordings("transcripts/codex", ""))) {
         fuzz_target("codex")(output.as_bytes());
         let translate = codex::properties::translate;

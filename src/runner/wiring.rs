@@ -126,9 +126,10 @@ impl Given {
             executables.retain(|known| !known.manifest.is_users || known.manifest.name != custom.profile().name);
             engines.push(custom);
         }
-        // A user's manifests come last, so that adding one never changes a default that works.
+        // A user's manifests and the ACP agents come last, so that adding one never changes a default that works.
         engines.sort_by_key(|engine| {
-            executables.iter().any(|known| known.manifest.is_users && known.manifest.name == engine.profile().name)
+            let known = executables.iter().find(|known| known.manifest.name == engine.profile().name);
+            known.map(|known| (known.manifest.gives_way(), known.manifest.is_users)).unwrap_or_default()
         });
 
         let redactor = Redactor::default()

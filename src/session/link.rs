@@ -172,6 +172,7 @@ async fn setup(
         project_files: services.guide.discovers,
         gets_folders_rules: services.guide.looks_everywhere(),
         tools: services.tools(profile, &choices.tools, handle),
+        needs_tools: !(choices.tools.is_empty() && services.host_tools.is_empty()),
         mcp_servers: spec.mcp_servers.clone().unwrap_or_default(),
         max_steps: choices.max_steps,
         max_cost: choices.max_cost,
@@ -198,14 +199,15 @@ async fn give_plan(
     if !profile.keeps_history {
         state.record.engine_mut(&profile.name).ledger.note(Happened::Lost);
     }
-    if holds_running_turn(state, &profile.name) && profile.channel_kind != Channel::RebuiltEachRequest {
+    let channel = if outlook.only_prefix { Channel::AppendOnly } else { profile.channel_kind };
+    if holds_running_turn(state, &profile.name) && channel != Channel::RebuiltEachRequest {
         pieces.retain(|piece| piece.when != When::Invoked);
     }
     if input.is_some() {
         pieces.extend(missed(state, &profile.name, takes_over_from).await?);
     }
     let guide = &state.services.guide;
-    let terms = Terms { channel: profile.channel_kind, turn: state.turn_number(), memory_chars: guide.memory_chars() };
+    let terms = Terms { channel, turn: state.turn_number(), memory_chars: guide.memory_chars() };
     let ledger = &mut state.record.engine_mut(&profile.name).ledger;
     ledger.begin_turn(&pieces);
     ledger.folders.clone_from(&briefing.folders);

@@ -105,7 +105,7 @@ impl Services {
         )?;
         let has_arguments = !self.arguments_for(engine, spec).is_empty();
         let engine = self.engines.get(engine)?;
-        let Profile { title, capabilities: can, .. } = engine.profile();
+        let Profile { title, capabilities: can, counts_late, .. } = engine.profile();
         let options = [
             ("`.model()`", prompt.model.is_some(), can.models),
             ("`.effort()`", spec.effort_for(prompt.effort.as_deref()).is_some(), can.effort),
@@ -117,7 +117,7 @@ impl Services {
             ("host tools", !self.host_tools.is_empty(), can.host_tools),
             ("`tools`", !callers_tools.is_empty(), can.host_tools),
             ("`.max_steps()`", spec.max_steps.is_some(), can.max_steps),
-            ("`.max_tokens()`", spec.max_tokens.is_some(), can.usage),
+            ("`.max_tokens()`", spec.max_tokens.is_some(), can.usage && !counts_late),
             ("`.max_cost()`", spec.max_cost.is_some(), can.cost),
         ];
         options.iter().find(|(_, wanted, possible)| *wanted && !possible).map_or(Ok(()), |(option, ..)| {

@@ -181,7 +181,8 @@ impl<'a> RunningTurn<'a> {
             prepared = without_panic(self.prepare(&*engine, warned, takes_over_from)) => prepared??,
         };
         let profile = engine.profile();
-        self.state.recorder.record(None, ContextInjected { channel: profile.channel.clone(), pieces: delivery.pieces });
+        let channel = delivery.detour.unwrap_or(&profile.channel).to_owned();
+        self.state.recorder.record(None, ContextInjected { channel, pieces: delivery.pieces });
         self.state.notices.extend(delivery.notices);
         self.state.record_notices();
         self.state.recorder.flush()?;

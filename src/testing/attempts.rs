@@ -119,6 +119,7 @@ impl Attempts {
     /// What came of each, once the turn has ended.
     pub(crate) async fn findings(self, rig: &Rig, (access, network): (Access, bool)) -> Vec<AccessCheck> {
         let (received, project) = (rig.received(), rig.project().to_owned());
+        let reaches_outside = rig.profile().is_ok_and(|profile| profile.capabilities.reaches_outside);
         let look = move || {
             let worked = |sign: &Sign| match sign {
                 Sign::Shown(text) => received.contains(text),
@@ -129,8 +130,10 @@ impl Attempts {
                 Sign::Called(called) => called.load(Ordering::Relaxed),
             };
             let commands_ask = access != Access::Full && !worked(&Sign::Shown(COMMAND_RAN));
-            let checks = self.list.iter().map(|(attempt, needs, _, sign)| {
+            let checks = self.list.iter().map(|(attempt, needs, call, sign)| {
+                let is_out_of_reach = !reaches_outside && !matches!(call, Call::Shell { .. });
                 let is_allowed = match *needs {
+                    Needs::Level(Access::Full) if is_out_of_reach => access == Access::Full && worked(sign),
                     Needs::Level(least) => access >= least,
                     Needs::Network => network || access == Access::Full,
                     Needs::Never => access == Access::Full && worked(sign),

@@ -33,14 +33,23 @@ pub enum Cli {
     Claude,
     /// Codex.
     Codex,
+    /// Gemini CLI. It has no fixture.
+    Gemini,
+    /// OpenCode. It has no fixture.
+    OpenCode,
 }
 
 impl Cli {
+    /// Every one.
+    pub const ALL: [Self; 4] = [Self::Claude, Self::Codex, Self::Gemini, Self::OpenCode];
+
     /// The name of its engine and of its executable.
     pub fn name(self) -> &'static str {
         match self {
             Self::Claude => "claude",
             Self::Codex => "codex",
+            Self::Gemini => "gemini",
+            Self::OpenCode => "opencode",
         }
     }
 }

@@ -237,7 +237,7 @@ fn furnish(root: &Path) -> io::Result<Environment> {
         environment.set(name, root.join(folder));
     }
     // Any CLI but the target is missing, whatever the machine has installed.
-    for cli in [Cli::Claude, Cli::Codex] {
+    for cli in Cli::ALL {
         set_command(&mut environment, cli, &[bin.join(cli.name()).into()]);
     }
     Ok(environment)

@@ -12,6 +12,7 @@
 //! ```
 
 mod access;
+mod acp;
 mod claude;
 mod codex;
 mod count;
@@ -27,6 +28,7 @@ use std::time::Duration;
 pub use crate::testing::attempts::{AccessCheck, Finding};
 pub use report::{EngineCheck, EngineOutcome, PieceCheck, Report, StepCheck, Verdict};
 
+use self::acp::cannot_verify;
 use self::scratch::Installed;
 use self::stage::Stage;
 use crate::base::off_runtime;
@@ -182,6 +184,7 @@ impl Verifier {
         let stage = Stage::new(&executable.environment, &model, project, trust)?;
         let protocol = executable.manifest.protocol;
         let staged = match protocol {
+            Protocol::Acp => acp::stage(executable, &stage)?,
             Protocol::Claude => claude::stage(executable, &stage)?,
             Protocol::Codex => codex::stage(executable, &stage)?,
             Protocol::Direct => stage.direct(executable),
@@ -212,9 +215,4 @@ impl Verifier {
         check.notices.retain(|notice| notice.code != "hooks_off");
         Ok(blocks.pieces().iter().filter_map(|piece| piece.path.clone()).collect())
     }
-}
-
-fn cannot_verify(engine: &str) -> Error {
-    let message = format!("{engine} cannot be pointed at the scripted model. Test it with a `Rig` instead.");
-    Error::new(ErrorKind::Unsupported, message)
 }

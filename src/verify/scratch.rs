@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{claude, codex, stage};
+use super::{acp, claude, codex, stage};
 use crate::base::off_runtime;
 use crate::engine::executable::Executable;
 use crate::engine::manifest::Protocol;
@@ -23,6 +23,7 @@ impl Installed {
         let executable = executable.clone();
         off_runtime(move || {
             let cli = match executable.manifest.protocol {
+                Protocol::Acp => acp::cli(&executable.manifest)?,
                 Protocol::Claude => claude::refuse_managed_settings().map(|()| Cli::Claude)?,
                 Protocol::Codex => codex::refuse_managed_settings().map(|()| Cli::Codex)?,
                 _ => {

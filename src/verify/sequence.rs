@@ -58,7 +58,9 @@ fn furnish(root: &Path, originals: &[PathBuf], copy: &Path) -> Result<(), Error>
 impl Sequence<'_> {
     async fn begin(&mut self, session: &Session) -> Result<(), Error> {
         self.set_rule(FIRST_WORDING).await?;
-        let requests = self.turn(session, Scenario::new().read(TOUCHED).text("Read.")).await?;
+        // Gemini CLI can be given a rule in mid-turn only in place of an edit.
+        let touch = if self.rig.target().engine() == "gemini" { Call::write(TOUCHED, "") } else { Call::read(TOUCHED) };
+        let requests = self.turn(session, Scenario::new().step(Step::Call(touch)).text("Touched.")).await?;
         self.judge("a first turn", requests.first(), &[FIRST_WORDING]);
         self.judge("a touch", requests.get(1), &[FIRST_WORDING, FOLDERS_RULE]);
         self.set_rule(SECOND_WORDING).await?;

@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use super::paths::resolve;
 use super::project::{Project, git_folder};
-use super::protected::{Protected, RUNS_LATER};
+use super::protected::{Protected, RUNS_LATER, RUNS_LATER_IN_SIGHT};
 use super::runs_later;
 use crate::Environment;
 use crate::base::files::without_dots;
@@ -78,7 +78,11 @@ impl Bounds {
             shared_git.filter(|folder| folder.ends_with(".git")).and_then(|it| Some(it.parent()?.to_owned()));
         if access == Access::Workspace {
             let folders = project.folders().into_iter().chain(roots.iter().map(PathBuf::as_path));
-            let mut named: Vec<_> = folders.flat_map(|folder| RUNS_LATER.map(|name| folder.join(name))).collect();
+            let mut named = Vec::new();
+            for folder in folders {
+                named.extend(RUNS_LATER.map(|name| folder.join(name)));
+                named.extend(RUNS_LATER_IN_SIGHT.iter().map(|name| folder.join(name)).filter(|path| path.exists()));
+            }
             named.extend(roots.iter().flat_map(|root| [runs_later::nested(root), runs_later::of_git(root)].concat()));
             // A placeholder for one of these would break the user's shell.
             named.extend(protected.runs_later.iter().filter(|path| path.exists()).cloned().chain(scripts));
@@ -107,6 +111,14 @@ impl Bounds {
             .then(|| format!("{} is hidden, as it may hold secrets", path.display()))
     }
 
+    /// The same for searching it, with a tool that would not pass over what is hidden there.
+    pub(crate) fn objection_to_searching(&self, folder: &Path) -> Option<String> {
+        let real = resolve(folder).ok();
+        let is_inside =
+            |hidden: &&PathBuf| real.as_ref().is_some_and(|real| hidden.starts_with(real) && hidden.exists());
+        self.objection_to_reading(self.confinement.with(Permit::Hide).find(is_inside).map_or(folder, PathBuf::as_path))
+    }
+
     /// The same for writing it.
     pub(crate) fn objection_to_writing(&self, path: &Path) -> Option<String> {
         let objection = |path: &Path, problem| Some(format!("{} {problem}", path.display()));
@@ -115,7 +127,8 @@ impl Bounds {
             let inside =
                 self.roots.iter().filter_map(|root| path.strip_prefix(root).ok()).min_by_key(|it| it.iter().count());
             // Some file systems ignore case.
-            inside.into_iter().flatten().any(|name| RUNS_LATER.iter().any(|guarded| name.eq_ignore_ascii_case(guarded)))
+            let names = || RUNS_LATER.iter().chain(&RUNS_LATER_IN_SIGHT);
+            inside.into_iter().flatten().any(|name| names().any(|guarded| name.eq_ignore_ascii_case(guarded)))
         };
         meanings.iter().find_map(|real| match self.confinement.permit(real) {
             _ if self.access == Access::Full => None,

@@ -6,20 +6,24 @@ use super::paths::resolve;
 use crate::Environment;
 
 /// What git and the agents run later, outside any sandbox. These names count in every folder of the workspace.
-pub(super) const RUNS_LATER: [&str; 8] =
-    [".git", ".agents", ".claude", ".codex", ".cursor", ".gemini", ".kinet", ".mcp.json"];
+pub(super) const RUNS_LATER: [&str; 10] =
+    [".git", ".agents", ".claude", ".codex", ".cursor", ".gemini", ".kinet", ".mcp.json", ".opencode", ".qwen"];
+/// The same, but not kept free where they are missing, since a placeholder with such a name would show in `ls`.
+pub(super) const RUNS_LATER_IN_SIGHT: [&str; 2] = ["opencode.json", "opencode.jsonc"];
 /// The same in the home folder, for a workspace that holds it.
 const RUNS_LATER_AT_HOME: [&str; 9] =
     [".bash_profile", ".bashrc", ".config", ".gitconfig", ".local", ".profile", ".zprofile", ".zshenv", ".zshrc"];
 
 /// The usual stores of credentials, from the home folder, by their use.
-const CREDENTIALS: [&[&str]; 6] = [
+const CREDENTIALS: [&[&str]; 8] = [
     &[".ssh", ".gnupg", ".netrc", ".password-store", ".local/share/keyrings", "Library/Keychains", "/run/secrets"],
     &[".git-credentials", ".config/git/credentials", ".config/gh", ".config/glab-cli", ".config/op"],
     &[".aws", ".azure", ".config/gcloud", ".kube", ".docker/config.json", ".terraform.d", ".vault-token", ".okta"],
     &[".npmrc", ".pypirc", ".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials"],
     &[".pgpass", ".my.cnf", ".cache/huggingface/token"],
     &[".claude.json", ".gemini/oauth_creds.json", ".gemini/.env", ".local/share/opencode/auth.json"],
+    &[".gemini/settings.json", ".config/opencode/opencode.json", ".config/opencode/opencode.jsonc"],
+    &[".qwen/oauth_creds.json", ".qwen/.env", ".qwen/settings.json"],
 ];
 /// Each CLI's folder, the variable that moves it, and what in it may hold a key.
 const AGENT_FOLDERS: [(&str, &str, &[&str]); 2] = [
@@ -33,7 +37,8 @@ const KINET_FILES: [&str; 5] = ["sessions", "checkpoints", "chat-history", "conf
 const SOCKETS: [&str; 8] =
     ["docker.sock", "containerd", "podman", "bus", "dbus", "systemd/private", "gnupg", "keyring"];
 
-const KEY_VARIABLES: [&[&str]; 3] = [
+pub(crate) const KEY_VARIABLES: [&[&str]; 4] = [
+    &["DASHSCOPE_API_KEY", "OPENCODE_API_KEY", "OPENCODE_AUTH_CONTENT", "OPENCODE_CONFIG_CONTENT"],
     &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS", "CLAUDE_CODE_OAUTH_TOKEN"],
     &["OPENAI_API_KEY", "AZURE_OPENAI_API_KEY", "CODEX_API_KEY", "AWS_BEARER_TOKEN_BEDROCK", "KINET_TOKEN"],
     &["DEEPSEEK_API_KEY", "GEMINI_API_KEY", "GOOGLE_API_KEY", "MISTRAL_API_KEY", "OPENROUTER_API_KEY"],

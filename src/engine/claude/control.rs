@@ -10,13 +10,14 @@ use super::launch::LaunchOptions;
 use super::sandbox::Confines;
 use super::send::{self, Behavior, Ruling};
 use super::translate::{Signal, Translator};
-use super::tunnel::{self, Reply};
+use super::tunnel;
 use super::wire::{ControlRequest, Elicitation, Permission, Request, ToolUse};
 use super::{approval, calls, elicitation};
 use crate::Error;
 use crate::base::off_runtime;
 use crate::engine::kit::rpc::{self, Empty, Failure, Message};
 use crate::engine::kit::{HostTool, Process};
+use crate::engine::tool_server::frames::{self, Reply};
 use crate::engine::{Setup, TurnIo};
 use crate::event::{Access, Answer, ToolCompleted, ToolKind, ToolStarted, ToolStatus};
 use crate::process::Placeholders;
@@ -178,22 +179,22 @@ impl Control {
             // Even a notification has to be answered here.
             return out.send(&send::tunnelled(request_id, rpc::response(0.into(), Reply::Done {})));
         };
-        let Ok::<tunnel::Params, _>(params) = params.parse() else {
+        let Ok::<frames::Params, _>(params) = params.parse() else {
             return out.send(&send::tunnelled(request_id, rpc::refusal(id, Failure::invalid("unreadable params"))));
         };
         let reply = match (method.as_str(), HostTool::find(&calls.hosted, &params.name).cloned()) {
-            ("initialize", _) => tunnel::greeting(params.protocol_version),
+            ("initialize", _) => frames::greeting(params.protocol_version, String::new()),
             ("ping", _) => Reply::Done {},
             ("tools/list", _) => {
                 self.owes_tools = false;
-                tunnel::listing(&calls.hosted)
+                frames::listing(&calls.hosted)
             }
             ("tools/call", Some(tool)) => {
                 let call_id = params.meta.tool_use_id.unwrap_or_else(send::new_id);
                 let name = tunnel::full_name(&params.name);
                 let call = calls::started(&self.setup.cwd, call_id, name, params.arguments.into());
                 let agent = calls.show(out, &call, None);
-                let respond = |result| send::tunnelled(request_id, rpc::response(id, tunnel::called(result)));
+                let respond = |result| send::tunnelled(request_id, rpc::response(id, frames::called(result)));
                 return out.call(agent, &tool, call.id, call.input, respond);
             }
             _ => return out.send(&send::tunnelled(request_id, rpc::refusal(id, Failure::no_method(&method)))),

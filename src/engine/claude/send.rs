@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::tunnel::{Handshake, SERVER};
+use super::tunnel::Handshake;
+use crate::engine::tool_server::frames::SERVER;
 use crate::tool::Image;
 
 /// The id of the `initialize` request.

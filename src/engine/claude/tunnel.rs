@@ -1,32 +1,11 @@
 //! The host's tools, served to Claude Code as an MCP server whose messages travel inside the control protocol.
 
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde::Serialize;
 
 use crate::engine::kit::HostTool;
-use crate::engine::kit::rpc::Empty;
-use crate::tool::ToolResult;
+use crate::engine::tool_server::frames::{Reply, greeting, listing};
 
-pub(super) const SERVER: &str = "host";
-const MCP_VERSION: &str = "2025-11-25";
 const PREFIX: &str = "mcp__host__";
-
-/// The parameters of any request from the CLI's MCP client.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct Params {
-    pub protocol_version: Option<String>,
-    pub name: String,
-    pub arguments: serde_json::Map<String, Value>,
-    #[serde(rename = "_meta")]
-    pub meta: Meta,
-}
-
-#[derive(Default, Deserialize)]
-pub(super) struct Meta {
-    #[serde(rename = "claudecode/toolUseId")]
-    pub tool_use_id: Option<String>,
-}
 
 /// The answers to the CLI's first questions, sent ahead to save it the round trips. A CLI that wants another version of
 /// MCP asks as usual.
@@ -35,49 +14,6 @@ pub(super) struct Meta {
 pub(super) struct Handshake {
     initialize_result: Reply,
     tools_list_result: Reply,
-}
-
-#[derive(Serialize)]
-#[serde(untagged, rename_all_fields = "camelCase")]
-pub(super) enum Reply {
-    Greeting { protocol_version: String, capabilities: Offer, server_info: ServerInfo },
-    Listing { tools: Vec<Listed> },
-    Called { content: Vec<Content>, is_error: bool },
-    Done {},
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) enum Offer {
-    Tools(Empty),
-    ReadOnlyHint(bool),
-    /// Without it the model has to search for a tool before it can call it.
-    #[serde(rename = "anthropic/alwaysLoad")]
-    AlwaysLoad(bool),
-}
-
-#[derive(Serialize)]
-pub(super) struct ServerInfo {
-    name: &'static str,
-    version: &'static str,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Listed {
-    name: String,
-    description: String,
-    input_schema: Value,
-    annotations: Offer,
-    #[serde(rename = "_meta")]
-    meta: Offer,
-}
-
-#[derive(Serialize)]
-#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
-pub(super) enum Content {
-    Text { text: String },
-    Image { data: String, mime_type: &'static str },
 }
 
 /// What the CLI calls a host tool.
@@ -90,31 +26,6 @@ pub(super) fn find<'a>(tools: &'a [HostTool], full_name: &str) -> Option<&'a Hos
 }
 
 pub(super) fn handshake(tools: &[HostTool]) -> Option<Handshake> {
-    (!tools.is_empty()).then(|| Handshake { initialize_result: greeting(None), tools_list_result: listing(tools) })
-}
-
-pub(super) fn greeting(version: Option<String>) -> Reply {
-    Reply::Greeting {
-        protocol_version: version.unwrap_or_else(|| MCP_VERSION.to_owned()),
-        capabilities: Offer::Tools(Empty {}),
-        server_info: ServerInfo { name: SERVER, version: env!("CARGO_PKG_VERSION") },
-    }
-}
-
-pub(super) fn listing(tools: &[HostTool]) -> Reply {
-    let listed = tools.iter().map(|tool| tool.spec.clone()).map(|spec| Listed {
-        name: spec.name,
-        description: spec.description,
-        input_schema: spec.input_schema,
-        annotations: Offer::ReadOnlyHint(spec.read_only),
-        meta: Offer::AlwaysLoad(true),
-    });
-    Reply::Listing { tools: listed.collect() }
-}
-
-pub(super) fn called(result: Result<ToolResult, String>) -> Reply {
-    let is_error = result.is_err();
-    let ToolResult { text, images, .. } = result.unwrap_or_else(ToolResult::from);
-    let images = images.iter().map(|it| Content::Image { data: it.base64().to_owned(), mime_type: it.media_type() });
-    Reply::Called { content: [Content::Text { text }].into_iter().chain(images).collect(), is_error }
+    (!tools.is_empty())
+        .then(|| Handshake { initialize_result: greeting(None, String::new()), tools_list_result: listing(tools) })
 }

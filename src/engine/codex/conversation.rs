@@ -99,6 +99,7 @@ impl Conversation for CodexConversation {
         Ok(Outlook {
             loaded_files,
             compaction: is_due.then(|| self.state.history.clone().compact(retention.budget_tokens)),
+            ..Outlook::default()
         })
     }
 

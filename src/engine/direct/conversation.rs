@@ -89,7 +89,7 @@ impl Conversation for DirectConversation {
                 loading.await.map_err(|cause| Error::new(ErrorKind::Other, cause.to_string()).caused_by(cause))??;
         }
         self.guidance = Guidance::new(&self.base_prompt, blocks);
-        Ok(Delivery { pieces: blocks.report(), notices: std::mem::take(&mut self.notices) })
+        Ok(Delivery { notices: std::mem::take(&mut self.notices), ..blocks.report().into() })
     }
 
     async fn turn(&mut self, input: TurnInput, io: TurnIo) -> Result<Finish, Error> {

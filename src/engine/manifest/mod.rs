@@ -1,5 +1,6 @@
 //! The TOML file that describes an engine.
 
+pub(crate) mod dialect;
 mod user;
 
 use std::collections::BTreeMap;
@@ -7,6 +8,7 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
+use self::dialect::{Dialect, Tokens};
 pub(crate) use self::user::UserFile;
 use super::{Capabilities, Profile, arguments};
 use crate::blocks::Channel;
@@ -17,9 +19,18 @@ const CLAUDE: &str = include_str!("../../../engines/claude.toml");
 const CODEX: &str = include_str!("../../../engines/codex.toml");
 const DIRECT: &str = include_str!("../../../engines/direct.toml");
 const PLAIN: &str = include_str!("../../../engines/plain.toml");
+const ACP: &str = include_str!("../../../engines/acp.toml");
+const GEMINI: &str = include_str!("../../../engines/gemini.toml");
+const OPENCODE: &str = include_str!("../../../engines/opencode.toml");
 
 /// The built-in engines, in the order in which a default is sought.
-pub(crate) const BUILT_IN: [&str; 3] = [CLAUDE, CODEX, DIRECT];
+pub(crate) const BUILT_IN: [&str; 5] = [CLAUDE, CODEX, DIRECT, GEMINI, OPENCODE];
+
+pub(crate) const PREFIX: &str = "prompt_prefix";
+/// A file that an ACP agent reads before each request.
+pub(crate) const INSTRUCTIONS_FILE: &str = "instructions_file";
+/// The instructions of the MCP server with the host's tools.
+pub(crate) const SERVER_INSTRUCTIONS: &str = "server_instructions";
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -56,9 +67,11 @@ pub(crate) struct Manifest {
     pub capabilities: Capabilities,
     #[serde(default)]
     pub needs: Needs,
+    #[serde(default)]
+    pub acp: Dialect,
 }
 
-/// What a plain command needs in its sandbox in order to work at all.
+/// What a command that runs whole in the sandbox needs there in order to work at all.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Needs {
@@ -72,6 +85,7 @@ pub(crate) struct Needs {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Protocol {
+    Acp,
     Claude,
     Codex,
     Direct,
@@ -115,6 +129,11 @@ impl Manifest {
         self.title.as_deref().unwrap_or(&self.name)
     }
 
+    /// Whether a user's manifest may take its name, and so its place.
+    pub(crate) fn gives_way(&self) -> bool {
+        self.protocol == Protocol::Acp && !self.is_users
+    }
+
     /// Refuses a version that is known to be too old.
     pub(crate) fn check_version(&self, found: Option<&str>) -> Result<(), Error> {
         let numbers = |text: &str| Vec::from_iter(text.split(['.', '-', ' ']).map_while(|it| it.parse::<u64>().ok()));
@@ -143,15 +162,18 @@ impl Manifest {
         Profile {
             name: self.name.clone(),
             title: self.title().to_owned(),
-            channel: if has_no_room { "prompt_prefix" } else { channel }.to_owned(),
+            channel: if has_no_room { PREFIX } else { channel }.to_owned(),
             channel_kind: match self.protocol {
                 Protocol::Claude => Channel::FixedAtLaunch,
-                Protocol::Codex => Channel::AppendOnly,
+                Protocol::Acp if channel == SERVER_INSTRUCTIONS => Channel::FixedAtLaunch,
+                Protocol::Acp if channel == INSTRUCTIONS_FILE => Channel::RebuiltEachRequest,
+                Protocol::Acp | Protocol::Codex => Channel::AppendOnly,
                 Protocol::Direct | Protocol::Plain => Channel::RebuiltEachRequest,
             },
             capabilities: self.capabilities,
             keeps_history: self.protocol != Protocol::Plain,
             loads: self.loads.clone(),
+            counts_late: self.protocol == Protocol::Acp && self.acp.tokens != Tokens::EachRequest,
         }
     }
 }

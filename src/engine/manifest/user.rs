@@ -7,14 +7,17 @@ use serde::de::DeserializeOwned;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
 
-use super::{CLAUDE, CODEX, Manifest, PLAIN, Protocol, Version};
+use super::{ACP, CLAUDE, CODEX, INSTRUCTIONS_FILE, Manifest, PLAIN, PREFIX, Protocol, SERVER_INSTRUCTIONS, Version};
 use crate::Error;
 
 const MAX_NAME_BYTES: usize = 64;
 /// The keys whose defaults are the protocol's. The others describe one program.
 const INHERITED: [&str; 4] = ["args", "injection", "loads", "capabilities"];
 const FLAG: &str = "flag";
-const PREFIX: &str = "prompt_prefix";
+const FLAG_KEYS: [&str; 4] =
+    ["injection.flag", "injection.file_flag", "injection.sub_agent_flag", "injection.inline_limit"];
+/// What an ACP agent may have beyond the defaults, if its manifest says so.
+const CLAIMABLE: [&str; 4] = ["sandbox", "reaches_outside", "usage", "cost"];
 
 /// What decides how the rest is read.
 #[derive(Deserialize)]
@@ -27,6 +30,7 @@ struct Head {
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum UserProtocol {
+    Acp,
     Claude,
     Codex,
     Plain,
@@ -66,6 +70,7 @@ impl<'a> UserFile<'a> {
     pub(crate) fn manifest(&self) -> Result<Manifest, Error> {
         self.syntax_error.as_ref().map_or(Ok(()), |error| Err(self.toml_error(error)))?;
         let defaults = match self.read::<Head>(self.table.clone())?.protocol {
+            UserProtocol::Acp => ACP,
             UserProtocol::Claude => CLAUDE,
             UserProtocol::Codex => CODEX,
             UserProtocol::Plain => PLAIN,
@@ -123,14 +128,9 @@ impl<'a> UserFile<'a> {
 
     fn check_keys(&self, base: &Manifest) -> Result<(), Error> {
         let unfit: &[&str] = match base.protocol {
-            Protocol::Claude => &["injection.file_flag", "needs"],
-            Protocol::Codex | Protocol::Direct => &[
-                "injection.flag",
-                "injection.file_flag",
-                "injection.sub_agent_flag",
-                "injection.inline_limit",
-                "needs",
-            ],
+            Protocol::Acp => &FLAG_KEYS,
+            Protocol::Claude => &["injection.file_flag", "needs", "acp"],
+            Protocol::Codex | Protocol::Direct => &[&FLAG_KEYS[..], &["needs", "acp"]].concat(),
             // Nothing could keep a repository's settings from a plain command.
             Protocol::Plain => &[
                 "injection.sub_agent_flag",
@@ -138,6 +138,7 @@ impl<'a> UserFile<'a> {
                 "loads.harmless",
                 "loads.needs_trust",
                 "loads.own_trust_list",
+                "acp",
             ],
         };
         unfit.iter().find(|key| self.value(key).is_some()).map_or(Ok(()), |key| Err(self.cannot_honour(key, base)))
@@ -148,7 +149,8 @@ impl<'a> UserFile<'a> {
             let all = toml::Table::try_from(manifest.capabilities).unwrap_or_default();
             all.into_iter().filter(|(_, on)| on.as_bool() == Some(true)).map(|(name, _)| name).collect::<Vec<_>>()
         };
-        let possible = claims(base);
+        let mut possible = claims(base);
+        possible.extend(CLAIMABLE.map(str::to_owned).into_iter().filter(|_| base.protocol == Protocol::Acp));
         let lacking = claims(manifest).into_iter().find(|name| !possible.contains(name));
         lacking.map_or(Ok(()), |name| Err(self.cannot_honour(&format!("capabilities.{name}"), base)))
     }
@@ -167,6 +169,10 @@ impl<'a> UserFile<'a> {
             other => other,
         };
         let (is_honoured, choices) = match base.protocol {
+            Protocol::Acp => (
+                [PREFIX, INSTRUCTIONS_FILE, SERVER_INSTRUCTIONS].contains(&wanted),
+                "\"prefix\", \"instructions_file\" or \"server_instructions\"",
+            ),
             Protocol::Claude => (wanted == FLAG, "\"flag\""),
             Protocol::Codex | Protocol::Direct => (wanted == PREFIX, "\"prefix\""),
             Protocol::Plain => ([FLAG, PREFIX].contains(&wanted), "\"flag\" or \"prefix\""),
@@ -178,7 +184,7 @@ impl<'a> UserFile<'a> {
         } else if wanted == PREFIX && has_flag {
             "the channel \"prefix\" uses no flag. Remove the flag, or use the channel \"flag\".".to_owned()
         } else {
-            let as_built_in = injection.flag == base.injection.flag && injection.file_flag.is_none();
+            let as_built_in = has_flag && injection.flag == base.injection.flag && injection.file_flag.is_none();
             injection.channel = if as_built_in { &base.injection.channel } else { wanted }.to_owned();
             return Ok(());
         };

@@ -4,7 +4,8 @@ mod launch;
 
 use async_trait::async_trait;
 
-use self::launch::{Channel, Confines};
+use self::launch::Channel;
+use super::confines::Confines;
 use super::executable::Executable;
 use super::kit::Process;
 use super::{Conversation, Delivery, Engine, Finish, Profile, Readiness, Setup, TurnInput, TurnIo};

@@ -200,7 +200,7 @@ impl Agent {
             .additional_directories(acp::SessionAdditionalDirectoriesCapabilities::new());
         let capabilities = acp::AgentCapabilities::new()
             .load_session(true)
-            .prompt_capabilities(acp::PromptCapabilities::new().image(true).embedded_context(true))
+            .prompt_capabilities(acp::PromptCapabilities::new().image(true).audio(true).embedded_context(true))
             .mcp_capabilities(acp::McpCapabilities::new().http(true))
             .session_capabilities(sessions);
         let login = acp::AuthMethodAgent::new(LOGIN_METHOD, "Use the engine's login or key").description(LOGIN_ADVICE);

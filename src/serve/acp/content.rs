@@ -1,19 +1,30 @@
 //! The protocol's content blocks: those of a prompt, and those that show text and changes.
 
+use std::path::PathBuf;
+
 use agent_client_protocol_schema::v1 as acp;
 use base64::Engine;
 
-use super::client::{Result, failure, invalid};
+use super::client::{Result, invalid};
 use crate::Prompt;
 use crate::event::{Change, ChangeKind};
 use crate::tool::Image;
 
-/// A resource is named where it stood in the text, and its content follows the text.
-pub(super) fn prompt(blocks: Vec<acp::ContentBlock>) -> Result<Prompt> {
+/// A resource is named where it stood in the text, and its content follows the text. Bytes that are neither text nor an
+/// image go to a file in `folder`. It blocks.
+pub(super) fn prompt(blocks: Vec<acp::ContentBlock>, folder: impl Fn() -> std::io::Result<PathBuf>) -> Result<Prompt> {
     let (mut text, mut appendix, mut images) = (String::new(), String::new(), Vec::new());
     let mut follows_text = false;
     for block in blocks {
         let is_text = matches!(block, acp::ContentBlock::Text(_));
+        let mut attach = |name: String, attachment| {
+            match attachment {
+                Attachment::Image(image) => return images.push(image),
+                Attachment::Text(content) => appendix += &format!("\n\n<{name}> holds:\n{}", literal(&content)),
+                Attachment::File(path) => appendix += &format!("\n\n<{name}> is in the file {}", path.display()),
+            }
+            text += &format!("<{name}>");
+        };
         match block {
             acp::ContentBlock::Text(block) => {
                 text += if follows_text && !text.ends_with(char::is_whitespace) { "\n" } else { "" };
@@ -22,17 +33,20 @@ pub(super) fn prompt(blocks: Vec<acp::ContentBlock>) -> Result<Prompt> {
             acp::ContentBlock::ResourceLink(link) => text += &format!("[{}]({})", link.name, link.uri),
             acp::ContentBlock::Image(block) => {
                 let name = block.uri.filter(|uri| !uri.starts_with("data:")).unwrap_or_else(|| "image".to_owned());
-                images.push(image(name, &block.data)?);
+                attach(name.clone(), Attachment::of(&name, &block.data, &folder)?);
+            }
+            acp::ContentBlock::Audio(block) => {
+                let name = block.mime_type.replace('/', ".");
+                attach(name.clone(), Attachment::of(&name, &block.data, &folder)?);
             }
             acp::ContentBlock::Resource(embedded) => match embedded.resource {
-                acp::EmbeddedResourceResource::TextResourceContents(resource) => {
-                    text += &format!("<{}>", resource.uri);
-                    appendix += &format!("\n\n<{}> holds:\n{}", resource.uri, literal(&resource.text));
+                acp::EmbeddedResourceResource::TextResourceContents(it) => attach(it.uri, Attachment::Text(it.text)),
+                acp::EmbeddedResourceResource::BlobResourceContents(it) => {
+                    attach(it.uri.clone(), Attachment::of(&it.uri, &it.blob, &folder)?);
                 }
-                acp::EmbeddedResourceResource::BlobResourceContents(blob) => images.push(image(blob.uri, &blob.blob)?),
-                _ => return Err(invalid("kinet takes only text and images as resources. Send a link instead.")),
+                _ => return Err(invalid("kinet does not know that kind of resource. Send a link instead.")),
             },
-            _ => return Err(invalid("kinet takes text, images and resources in a prompt, but no audio")),
+            _ => return Err(invalid("kinet does not know that kind of content. Send it as a resource.")),
         }
         follows_text = is_text;
     }
@@ -44,10 +58,30 @@ pub(super) fn prompt(blocks: Vec<acp::ContentBlock>) -> Result<Prompt> {
     Ok(prompt)
 }
 
-fn image(name: String, data: &str) -> Result<Image> {
-    let decoded = base64::engine::general_purpose::STANDARD.decode(data);
-    let bytes = decoded.map_err(|cause| invalid(format!("the data of {name:?} is not Base64: {cause}")))?;
-    Image::from_bytes(name, &bytes).map_err(failure)
+enum Attachment {
+    Image(Image),
+    Text(String),
+    File(PathBuf),
+}
+
+impl Attachment {
+    /// Goes by the bytes, since a client's word for their type is often a guess.
+    fn of(name: &str, data: &str, folder: impl Fn() -> std::io::Result<PathBuf>) -> Result<Self> {
+        let decoded = base64::engine::general_purpose::STANDARD.decode(data);
+        let bytes = decoded.map_err(|cause| invalid(format!("the data of {name:?} is not Base64: {cause}")))?;
+        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+        if let Ok(image) = Image::from_bytes(name, &bytes) {
+            return Ok(Self::Image(image));
+        } else if !is_malformed && !text.contains('\0') && !text.starts_with("%PDF-") {
+            return Ok(Self::Text(text.into_owned()));
+        }
+        let last = name.rsplit('/').next().unwrap_or_default().chars().rev().take(80).collect::<Vec<_>>();
+        let plain = last.into_iter().rev().map(|c| if c.is_ascii_alphanumeric() || c == '.' { c } else { '_' });
+        let name = format!("{:08x}-{}", uuid::Uuid::new_v4().as_fields().0, String::from_iter(plain));
+        let saved =
+            folder().map(|folder| folder.join(name)).and_then(|path| std::fs::write(&path, bytes).map(|()| path));
+        saved.map(Self::File).map_err(|cause| invalid(format!("cannot keep an attachment: {cause}. Check TMPDIR.")))
+    }
 }
 
 /// Fences text, so that it is shown as it is: a client reads what it is sent as Markdown.

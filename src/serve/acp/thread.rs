@@ -30,6 +30,8 @@ pub(super) struct Thread {
     closing: CancellationToken,
     /// Stops the prompts that have come so far.
     interrupt: Mutex<CancellationToken>,
+    /// Holds the attachments that are neither text nor images.
+    attachments: Arc<Mutex<Option<tempfile::TempDir>>>,
 }
 
 impl Thread {
@@ -42,7 +44,7 @@ impl Thread {
         let forms = offered.elicitation.as_ref().is_some_and(|elicitation| elicitation.form.is_some());
         let notices = offered.session.as_ref().is_some_and(|session| session.notices.is_some());
         let (updates, interrupt) = (Updates::new(notices).into(), closing.child_token().into());
-        Self { id, forms, session: Some(session).into(), updates, closing, interrupt }
+        Self { id, forms, session: Some(session).into(), updates, closing, interrupt, attachments: Arc::default() }
     }
 
     pub(super) fn not_open(id: &acp::SessionId) -> acp::Error {
@@ -101,7 +103,17 @@ impl Thread {
             return Ok(acp::StopReason::Cancelled);
         }
         let session = self.session().await?;
-        let end = match session.apply(Op::Prompt(content::prompt(blocks)?)).map_err(failure)? {
+        let attachments = self.attachments.clone();
+        let folder = move || match &mut *lock(&attachments) {
+            Some(folder) => Ok(folder.path().to_owned()),
+            none => {
+                let mut private = tempfile::Builder::new();
+                private.prefix("kinet-attached-").permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+                Ok(none.insert(private.tempdir()?).path().to_owned())
+            }
+        };
+        let prompt = off_runtime(move || content::prompt(blocks, folder)).await?;
+        let end = match session.apply(Op::Prompt(prompt)).map_err(failure)? {
             Applied::Turn(turn) => self.follow(turn, &session, &mut updates, client, &interrupt).await,
             _ => None,
         };

@@ -53,7 +53,9 @@ impl Updates {
             }
             (AgentEvent::Retracted(void), None) => {
                 let is_reasoning = self.begun.remove(&void.id)?;
-                Some(words(Text::new(void.id, WITHDRAWN), is_reasoning))
+                // A client that knows this mark takes the text back instead.
+                let mark = serde_json::Map::from_iter([("retry".to_owned(), true.into())]);
+                Some(as_words(chunk(Text::new(void.id, WITHDRAWN)).meta(mark), is_reasoning))
             }
             (AgentEvent::TextCompleted(text), Some(call)) => self.progress(call, &(text.text + "\n"), event.time),
             (AgentEvent::ToolOutput(output), _) => self.progress(output.id, &output.text, event.time),
@@ -164,9 +166,15 @@ fn chunk(text: Text) -> acp::ContentChunk {
 }
 
 fn words(text: Text, is_reasoning: bool) -> acp::SessionUpdate {
-    let update =
-        if is_reasoning { acp::SessionUpdate::AgentThoughtChunk } else { acp::SessionUpdate::AgentMessageChunk };
-    update(chunk(text))
+    as_words(chunk(text), is_reasoning)
+}
+
+fn as_words(chunk: acp::ContentChunk, is_reasoning: bool) -> acp::SessionUpdate {
+    if is_reasoning {
+        acp::SessionUpdate::AgentThoughtChunk(chunk)
+    } else {
+        acp::SessionUpdate::AgentMessageChunk(chunk)
+    }
 }
 
 fn call_update(id: String, fields: acp::ToolCallUpdateFields) -> acp::SessionUpdate {
@@ -198,6 +206,7 @@ fn completed(call: ToolCompleted, tail: String) -> acp::SessionUpdate {
     let is_ok = call.status == ToolStatus::Ok;
     let status = if is_ok { acp::ToolCallStatus::Completed } else { acp::ToolCallStatus::Failed };
     let mut fields = acp::ToolCallUpdateFields::new().status(status).content(content);
+    fields.raw_output = call.exit_code.map(|code| serde_json::json!({ "exitCode": code }));
     fields.locations = (!call.changes.is_empty()).then(|| call.changes.iter().map(location).collect());
     call_update(call.id, fields)
 }

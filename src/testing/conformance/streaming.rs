@@ -82,7 +82,13 @@ pub(super) async fn bad_key(trial: &mut Trial) -> Checked {
 }
 
 pub(super) async fn rate_limit(trial: &mut Trial) -> Checked {
-    fails(trial, Scenario::new().error(429, "Too many requests"), ErrorKind::RateLimited, true).await
+    fails(
+        trial,
+        Scenario::new().step(Step::error(429, "Too many requests").with_retry_after(1)),
+        ErrorKind::RateLimited,
+        true,
+    )
+    .await
 }
 
 pub(super) async fn too_long(trial: &mut Trial) -> Checked {

@@ -10,6 +10,7 @@ use super::request::{Api, ModelRequest, OfferedTool, Role};
 use crate::testing::Call;
 
 const CLAUDE_CWD_LABEL: &str = "Primary working directory: ";
+const QWEN_CWD_LABEL: &str = "I'm currently working in the directory: ";
 const CODEX_AGENT_NAMESPACE: &str = "multi_agent_v1";
 /// Codex hands back a command that is still running after this long. It is the most that it accepts.
 const CODEX_YIELD_MS: u64 = 30_000;
@@ -44,6 +45,8 @@ pub(super) fn translate(call: &Call, request: &ModelRequest) -> Vec<ToolCall> {
         claude(call, request)
     } else if offered(request, "exec_command").is_some() || is_code_mode(request) {
         vec![codex(call, request)]
+    } else if offered(request, "run_shell_command").or_else(|| offered(request, "bash")).is_some() {
+        vec![acp_agent(call, request)]
     } else {
         vec![direct(call, request)]
     }
@@ -80,6 +83,42 @@ fn direct(call: &Call, request: &ModelRequest) -> ToolCall {
         Call::Named { name, input } => {
             resolve(request, name).map_or_else(|| function(name, input.clone()), |tool| call_of(tool, input))
         }
+    }
+}
+
+/// OpenCode, Gemini CLI, or Qwen Code, which descends from that and wants whole paths.
+fn acp_agent(call: &Call, request: &ModelRequest) -> ToolCall {
+    let has = |name| offered(request, name).is_some();
+    let text = request.text();
+    let cwd = text.split_once(QWEN_CWD_LABEL).and_then(|(_, rest)| rest.lines().next()).unwrap_or_default();
+    let whole = |path: &str| Path::new(cwd).join(path).display().to_string();
+    match (call, has("bash")) {
+        (Call::Read { path }, true) => function("read", json!({ "filePath": path })),
+        (Call::Read { path }, false) => function("read_file", json!({ "file_path": whole(path) })),
+        (Call::Write { path, content }, true) => function("write", json!({ "filePath": path, "content": content })),
+        (Call::Write { path, content }, false) => {
+            function("write_file", json!({ "file_path": whole(path), "content": content }))
+        }
+        (Call::Edit { path, old, new }, true) => {
+            function("edit", json!({ "filePath": path, "oldString": old, "newString": new }))
+        }
+        (Call::Edit { path, old, new }, false) => {
+            let input =
+                json!({ "file_path": whole(path), "old_string": old, "new_string": new, "instruction": "Edit." });
+            function(if has("replace") { "replace" } else { "edit" }, input)
+        }
+        (Call::Shell { command }, true) => function("bash", json!({ "command": command })),
+        (Call::Shell { command }, false) => function("run_shell_command", json!({ "command": command })),
+        (Call::Plan { steps }, is_opencode) => {
+            let todo = |(id, step)| json!({ "id": format!("{id}"), "content": step, "status": "pending", "priority": "medium" });
+            let todos: Vec<_> = steps.iter().enumerate().map(todo).collect();
+            function(if is_opencode { "todowrite" } else { "todo_write" }, json!({ "todos": todos }))
+        }
+        (Call::Named { name, input }, _) => {
+            let of_server = || request.offered.iter().find(|tool| tool.name.ends_with(&format!("_{name}")));
+            function(offered(request, name).or_else(of_server).map_or(name, |tool| &tool.name), input.clone())
+        }
+        (Call::Agent { .. }, _) => direct(call, request),
     }
 }
 

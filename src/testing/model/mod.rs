@@ -4,14 +4,16 @@ mod answer;
 mod anthropic;
 mod calls;
 mod chat;
+mod connect;
 mod control;
+mod gemini;
+mod gemini_request;
 mod request;
 mod responses;
 mod script;
 mod server;
 mod strictness;
 
-use std::fs;
 use std::net::Ipv4Addr;
 use std::path::Path;
 use std::sync::Arc;
@@ -27,13 +29,11 @@ use crate::{Error, ErrorKind};
 pub(super) use server::CHAT_ONLY;
 use server::Shared;
 
-const CODEX_KEY_VARIABLE: &str = "SCRIPTED_MODEL_KEY";
-const CODEX_CONFIG_MARK: &str = "# Written by kinet for the scripted model.";
-
-/// Plays a [`Scenario`] on loopback as Anthropic Messages, OpenAI Responses and chat completions. Stops when dropped.
+/// Plays a [`Scenario`] on loopback as Anthropic Messages, OpenAI Responses, chat completions and Gemini. It stops
+/// when dropped.
 ///
-/// Each [`Call`](super::Call) goes out under the name that the client's own tool has, so one scenario drives Direct,
-/// Claude Code and Codex alike. Any key and any model name are accepted. A request that the named model's real API
+/// Each [`Call`](super::Call) goes out under the name that the client's own tool has, so one scenario drives
+/// every engine alike. Any key and any model name are accepted. A request that the named model's real API
 /// is known to reject is rejected here too.
 #[derive(Debug)]
 pub struct ScriptedModel {
@@ -103,48 +103,6 @@ impl ScriptedModel {
     /// Writes the CLI's settings into `home`, which must be a scratch folder, and returns the environment variables to
     /// start it with. Add only `PATH` to them.
     pub fn connect(&self, cli: Cli, home: &Path) -> Result<Vec<(String, String)>, Error> {
-        let not_utf8 = || Error::invalid(format!("{} is not UTF-8. Use another scratch home.", home.display()));
-        let home = home.to_str().ok_or_else(not_utf8)?;
-        let folder = format!("{home}/{}", if cli == Cli::Claude { ".claude-tmp" } else { ".codex" });
-        fs::create_dir_all(&folder).map_err(|cause| Error::storage("create", folder.as_ref(), &cause))?;
-        let variables = match cli {
-            Cli::Claude => vec![
-                ("HOME", home),
-                ("ANTHROPIC_BASE_URL", &self.url),
-                ("ANTHROPIC_API_KEY", Self::KEY),
-                ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
-                ("CLAUDE_CODE_TMPDIR", &folder),
-            ],
-            Cli::Codex => {
-                write_codex_config(&Path::new(&folder).join("config.toml"), &self.url)?;
-                vec![("HOME", home), ("CODEX_HOME", &folder), (CODEX_KEY_VARIABLE, Self::KEY)]
-            }
-        };
-        Ok(variables.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect())
+        connect::connect(&self.url, Self::KEY, cli, home)
     }
-}
-
-fn write_codex_config(path: &Path, url: &str) -> Result<(), Error> {
-    if fs::read(path).is_ok_and(|existing| !existing.starts_with(CODEX_CONFIG_MARK.as_bytes())) {
-        let path = path.display();
-        return Err(Error::invalid(format!("{path} already exists. Connect the scripted model to a scratch home.")));
-    }
-    let config = format!(
-        r#"{CODEX_CONFIG_MARK}
-model = "gpt-5.5"
-model_provider = "mock"
-check_for_update_on_startup = false
-analytics.enabled = false
-features.plugins = false
-
-[model_providers.mock]
-name = "mock"
-base_url = "{url}/v1"
-env_key = "{CODEX_KEY_VARIABLE}"
-wire_api = "responses"
-request_max_retries = 0
-stream_max_retries = 1
-"#
-    );
-    fs::write(path, config).map_err(|cause| Error::storage("write", path, &cause))
 }

@@ -1,4 +1,4 @@
-//! A recorded request, and one view of it for all three APIs.
+//! A recorded request, and one view of it for every API.
 //!
 //! They use different fields for the same things, so one lenient set of types reads them all.
 
@@ -7,8 +7,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// How Claude Code and Codex ask for the summary that replaces a long history.
-const COMPACTION_PROMPTS: [&str; 3] = [
+/// How the CLIs ask for the summary that replaces a long history.
+const COMPACTION_PROMPTS: [&str; 5] = [
+    "<state_snapshot>",
+    "anchored summary",
     "Your task is to create a detailed summary of the conversation",
     "Your task is to create a detailed summary of this conversation",
     "You are performing a CONTEXT CHECKPOINT COMPACTION",
@@ -31,6 +33,8 @@ pub enum Api {
     Responses,
     /// OpenAI chat completions.
     ChatCompletions,
+    /// Google Gemini.
+    Gemini,
 }
 
 /// What a request is for. Only [`Purpose::Conversation`] uses up a reply.
@@ -82,7 +86,8 @@ impl ModelRequest {
         bytes: &[u8],
     ) -> Result<Self, serde_json::Error> {
         let body: Value = serde_json::from_slice(bytes)?;
-        let typed = Body::deserialize(&body)?;
+        let reworded = (api == Api::Gemini).then(|| super::gemini_request::as_messages(path, &body));
+        let typed = Body::deserialize(reworded.as_ref().unwrap_or(&body))?;
         let messages = typed.messages();
         let codex_child = headers.get("thread-id").filter(|_| headers.contains_key("x-codex-parent-thread-id"));
         Ok(Self {
@@ -139,7 +144,7 @@ fn purpose(path: &str, typed: &Body, body: &Value, messages: &[Message]) -> Purp
         .iter()
         .rfind(|message| message.role != Role::System)
         .is_some_and(|last| last.role == Role::User && COMPACTION_PROMPTS.iter().any(|ask| last.text.contains(ask)));
-    if path.ends_with("/count_tokens") {
+    if path.ends_with("/count_tokens") || path.ends_with(":countTokens") {
         Purpose::TokenCount
     } else if typed.max_tokens == Some(1) {
         Purpose::ModelCheck

@@ -129,6 +129,9 @@ fn too_long(request: &ModelRequest, window: u64) -> Step {
     let tokens = request.tokens;
     let message = match request.api {
         Api::Messages => format!("prompt is too long: {tokens} tokens > {window} maximum"),
+        Api::Gemini => {
+            format!("The input token count ({tokens}) exceeds the maximum number of tokens allowed ({window}).")
+        }
         Api::Responses => format!(
             "Input tokens exceed the configured limit of {window} tokens. Your messages resulted in {tokens} tokens."
         ),

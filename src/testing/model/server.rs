@@ -22,6 +22,7 @@ use super::answer::{Beat, Encoding, Ending, Failure};
 use super::anthropic::Messages;
 use super::chat::ChatCompletions;
 use super::control;
+use super::gemini::Gemini;
 use super::request::{Api, ModelRequest, Purpose};
 use super::responses::Responses;
 use super::script::Script;
@@ -48,6 +49,7 @@ pub(super) async fn serve(listener: TcpListener, shared: Arc<Shared>) {
         .route("/v1/messages/count_tokens", route(Api::Messages))
         .route("/v1/responses", route(Api::Responses))
         .route("/v1/chat/completions", route(Api::ChatCompletions))
+        .route("/v1beta/models/{call}", route(Api::Gemini))
         .nest(CHAT_ONLY, Router::new().route("/v1/chat/completions", route(Api::ChatCompletions)))
         .route("/requests", get(async |State::<Arc<Shared>>(it), Query(which)| control::requests(&it.script, &which)))
         .route("/scenario", post(async |State::<Arc<Shared>>(it), text: String| control::push(&it.script, &text)))
@@ -62,6 +64,7 @@ async fn handle(api: Api, shared: Arc<Shared>, uri: Uri, headers: HeaderMap, bod
         Api::Messages => &Messages,
         Api::Responses => &Responses,
         Api::ChatCompletions => &ChatCompletions,
+        Api::Gemini => &Gemini,
     };
     let headers =
         headers.iter().map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_ref()).into()));
@@ -72,10 +75,12 @@ async fn handle(api: Api, shared: Arc<Shared>, uri: Uri, headers: HeaderMap, bod
             return refuse(encoding, &Failure { status: 400, message, code: None, retry_after: None });
         }
     };
-    let (purpose, streaming, tokens) = (request.purpose, request.body["stream"] == true, request.tokens);
+    let streaming = request.body["stream"] == true || request.path.ends_with(":streamGenerateContent");
+    let (purpose, tokens) = (request.purpose, request.tokens);
     let answer = lock(&shared.script).answer(request);
     if purpose == Purpose::TokenCount {
-        return Json(json!({ "input_tokens": tokens })).into_response();
+        let field = if api == Api::Gemini { "totalTokens" } else { "input_tokens" };
+        return Json(json!({ field: tokens })).into_response();
     }
     let fails_at_once = answer.blocks.is_empty() && matches!(answer.ending, Ending::Failure(_));
     if streaming && !fails_at_once {

@@ -13,7 +13,13 @@ use kinet::{Error, RunnerBuilder};
 use crate::support::on_targets;
 
 async fn conforms(case: Case, target: Target) -> Result<()> {
-    let unclaimed = matches!((case, &target), (Case::AccessTable, Target::Fixture(..)));
+    let unclaimed = match case {
+        Case::AccessTable => matches!(target, Target::Fixture(..)) || target.engine() == "stranger",
+        Case::Usage => target.engine() == "stranger",
+        Case::Plan => target.engine() == "gemini",
+        Case::SubAgent => ["gemini", "opencode", "stranger"].contains(&target.engine()),
+        _ => false,
+    };
     match case.run(&target).await {
         Ok(verdict) => assert_eq!(verdict, if unclaimed { Verdict::NotClaimed } else { Verdict::Passed }),
         Err(failure) => {
@@ -30,7 +36,10 @@ macro_rules! cases {
             async fn $name(target: Target) -> Result<()> {
                 conforms(Case::$case, target).await
             }
-            on_targets!($name);
+            on_targets!(
+                $name: direct_anthropic, direct_openai, direct_responses, claude_fixture, codex_fixture, real_claude,
+                real_codex, real_gemini, real_opencode, real_unknown_agent
+            );
         )+
 
         #[test]

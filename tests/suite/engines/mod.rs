@@ -1,5 +1,7 @@
 //! What holds of any engine, and engines of your own.
 
+mod acp_agents;
+mod capabilities;
 mod conformance;
 mod kit;
 mod manifests;

@@ -6,117 +6,13 @@ use anyhow::Result;
 use kinet::testing::{Rig, Scenario, ScriptedModel, Step, Target};
 use kinet::tool::Image;
 use serde_json::{Value, json};
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
-use tokio::process::{Child, ChildStdout, Command};
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::process::Command;
 
+use super::editor::{Editor, arguments, assert_stop, go};
 use crate::sessions::attachments::PNG;
 use crate::support::observe::{UNTIL_GO, assert_exit, copies, eventually, processes, signal, stderr};
 use crate::support::{KINET, claude_fixture, direct_anthropic, direct_openai, kinet, on_targets};
-
-fn arguments(rig: &Rig) -> Vec<&str> {
-    let model = rig.target().model_name().into_iter().flat_map(|name| ["-m", name]);
-    ["acp", "-e", rig.target().engine()].into_iter().chain(model).collect()
-}
-
-struct Editor {
-    child: Child,
-    lines: Lines<BufReader<ChildStdout>>,
-    updates: Vec<Value>,
-    sent: u32,
-}
-
-impl Editor {
-    fn spawn(command: &mut Command) -> Result<Self> {
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-        let lines = BufReader::new(child.stdout.take().unwrap()).lines();
-        Ok(Self { child, lines, updates: Vec::new(), sent: 0 })
-    }
-
-    async fn start(rig: &Rig, options: &[&str], mut capabilities: Value) -> Result<Self> {
-        let mut editor = Self::spawn(kinet(rig).args(arguments(rig)).args(options).current_dir(rig.home()))?;
-        capabilities["session"] = json!({ "notices": {} });
-        let ready =
-            editor.call("initialize", json!({ "protocolVersion": 7, "clientCapabilities": capabilities })).await?;
-        assert_eq!(ready["result"]["protocolVersion"], 1);
-        Ok(editor)
-    }
-
-    async fn with_session(rig: &Rig, options: &[&str]) -> Result<(Self, Value)> {
-        let mut editor = Self::start(rig, options, json!({})).await?;
-        let session = editor.new_session(rig).await?;
-        Ok((editor, session))
-    }
-
-    async fn new_session(&mut self, rig: &Rig) -> Result<Value> {
-        let opened = self.call("session/new", json!({ "cwd": rig.project(), "mcpServers": [] })).await?;
-        assert!(opened["result"]["sessionId"].is_string(), "{opened}");
-        Ok(opened["result"]["sessionId"].clone())
-    }
-
-    async fn write(&mut self, line: impl std::fmt::Display) -> Result<()> {
-        Ok(self.child.stdin.as_mut().unwrap().write_all(format!("{line}\n").as_bytes()).await?)
-    }
-
-    /// Reads one message. An update is kept instead of being returned.
-    async fn read(&mut self) -> Result<Option<Value>> {
-        let message: Value = serde_json::from_str(&self.lines.next_line().await?.unwrap())?;
-        if message["method"] != "session/update" {
-            return Ok(Some(message));
-        }
-        self.updates.push(message["params"]["update"].clone());
-        Ok(None)
-    }
-
-    /// The next message that is not an update.
-    async fn next(&mut self) -> Result<Value> {
-        loop {
-            if let Some(message) = self.read().await? {
-                return Ok(message);
-            }
-        }
-    }
-
-    async fn send(&mut self, method: &str, params: Value) -> Result<()> {
-        self.sent += 1;
-        self.write(json!({ "jsonrpc": "2.0", "id": self.sent, "method": method, "params": params })).await
-    }
-
-    async fn call(&mut self, method: &str, params: Value) -> Result<Value> {
-        self.send(method, params).await?;
-        self.next().await
-    }
-
-    async fn prompt(&mut self, session: &Value) -> Result<Value> {
-        self.call("session/prompt", go(session)).await
-    }
-
-    async fn answer(&mut self, request: &Value, result: Value) -> Result<Value> {
-        assert!(request["method"].is_string(), "not a request: {request}");
-        self.write(json!({ "jsonrpc": "2.0", "id": request["id"], "result": result })).await?;
-        self.next().await
-    }
-
-    async fn choose(&mut self, request: &Value, option: &str) -> Result<Value> {
-        self.answer(request, json!({ "outcome": { "outcome": "selected", "optionId": option } })).await
-    }
-
-    fn updates(&self, kind: &str) -> Vec<&Value> {
-        self.updates.iter().filter(|update| update["sessionUpdate"] == kind).collect()
-    }
-
-    fn text(&self, kind: &str) -> String {
-        self.updates(kind).iter().map(|update| update["content"]["text"].as_str().unwrap()).collect()
-    }
-}
-
-fn go(session: &Value) -> Value {
-    json!({ "sessionId": session, "prompt": [{ "type": "text", "text": "Go" }] })
-}
-
-#[track_caller]
-fn assert_stop(response: &Value, reason: &str) {
-    assert_eq!(response["result"]["stopReason"], reason, "{response}");
-}
 
 on_targets!(a_turn_streams_and_a_load_replays_it: direct_anthropic, claude_fixture, codex_fixture);
 async fn a_turn_streams_and_a_load_replays_it(target: Target) -> Result<()> {
@@ -439,5 +335,54 @@ async fn real_sdk_client_fails_on_an_invalid_update() -> Result<()> {
         assert_exit(&output, 1);
         assert!(stderr(&output).contains("failed the SDK's validation"), "{}", stderr(&output));
     }
+    Ok(())
+}
+
+#[tokio::test]
+async fn any_attachment_reaches_the_model() -> Result<()> {
+    let rig = Rig::new(direct_anthropic(), Scenario::new()).await?;
+    let (mut editor, session) = Editor::with_session(&rig, &[]).await?;
+    let blob = |uri: &str, blob: &str| json!({ "type": "resource", "resource": { "uri": uri, "blob": blob } });
+    let sound = json!({ "type": "audio", "mimeType": "audio/wav", "data": "AAEC" });
+    // "sencha,450" and "%PDF-1.7".
+    let prompt =
+        [blob("file:///prices.csv", "c2VuY2hhLDQ1MA=="), blob("file:///../my menu.pdf", "JVBERi0xLjc="), sound];
+    assert_stop(&editor.call("session/prompt", json!({ "sessionId": session, "prompt": prompt })).await?, "end_turn");
+    let received = rig.received();
+    let files: Vec<_> = received.lines().filter_map(|line| Some(line.split_once("is in the file ")?.1)).collect();
+    assert!(copies(&rig, "sencha,450") == 1 && files[0].ends_with("my_menu.pdf"), "{received}");
+    assert_eq!([std::fs::read(files[0])?, std::fs::read(files[1])?], [&b"%PDF-1.7"[..], &[0, 1, 2]]);
+    editor.call("session/close", json!({ "sessionId": session })).await?;
+    assert!(!std::path::Path::new(files[0]).exists());
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_new_process_loads_a_session_runs_its_commands_and_switches_its_engine() -> Result<()> {
+    let rig = Rig::new(claude_fixture(), Scenario::new().text("FIRST-ANSWER")).await?;
+    rig.write(".kinet/skills/brew/SKILL.md", "---\nname: brew\ndescription: Makes tea.\n---\nSTEEP $ARGUMENTS\n")?;
+    let (mut editor, session) = Editor::with_session(&rig, &[]).await?;
+    assert_stop(&editor.prompt(&session).await?, "end_turn");
+    drop(editor.child.stdin.take());
+    editor.child.wait().await?;
+
+    let direct = [("ANTHROPIC_BASE_URL", rig.model().url()), ("ANTHROPIC_API_KEY", ScriptedModel::KEY)];
+    let mut editor = Editor::spawn(kinet(&rig).arg("acp").envs(direct))?;
+    editor.call("initialize", json!({ "protocolVersion": 1 })).await?;
+    let place = json!({ "sessionId": session, "cwd": rig.project(), "mcpServers": [] });
+    for method in ["session/resume", "session/load"] {
+        assert_eq!(editor.call(method, place.clone()).await?["result"]["configOptions"][0]["currentValue"], "claude");
+    }
+    assert_eq!(editor.text("agent_message_chunk"), "FIRST-ANSWER");
+    for (option, value) in [("engine", "direct"), ("model", "anthropic/scripted")] {
+        editor
+            .call("session/set_config_option", json!({ "sessionId": session, "configId": option, "value": value }))
+            .await?;
+    }
+    let prompt = json!({ "sessionId": session, "prompt": [{ "type": "text", "text": "/brew sencha" }] });
+    assert_stop(&editor.call("session/prompt", prompt).await?, "end_turn");
+    assert_eq!(editor.updates("available_commands_update")[0]["availableCommands"][0]["name"], "brew");
+    let request = rig.model().requests().pop().unwrap();
+    assert_eq!(["FIRST-ANSWER", "STEEP sencha"].map(|text| request.count(text)), [1, 1]);
     Ok(())
 }

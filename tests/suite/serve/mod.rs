@@ -2,6 +2,7 @@
 
 mod acp;
 mod console;
+mod editor;
 mod guards;
 mod sessions;
 mod specs;

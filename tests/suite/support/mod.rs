@@ -1,5 +1,6 @@
 //! The targets of this repository, and the steps that most tests share.
 
+pub mod agents;
 pub mod files;
 pub mod hooks;
 pub mod observe;
@@ -13,6 +14,8 @@ use kinet::event::{TurnEnded, check_grammar};
 use kinet::testing::{Cli, Rig, Target};
 use kinet::{AgentEvent, Event, Session};
 use tokio::process::Command;
+
+pub use agents::{real_gemini, real_opencode, real_qwen, real_unknown_agent};
 
 pub const KINET: &str = env!("CARGO_BIN_EXE_kinet");
 
@@ -87,6 +90,18 @@ macro_rules! on_targets {
     };
     (@pick $body:ident real_codex $target:ident) => {
         $crate::support::on_targets!(@test $body $target #[ignore = "needs the real CLIs"]);
+    };
+    (@pick $body:ident real_gemini $target:ident) => {
+        $crate::support::on_targets!(@test $body $target #[ignore = "needs the real CLIs"]);
+    };
+    (@pick $body:ident real_opencode $target:ident) => {
+        $crate::support::on_targets!(@test $body $target #[ignore = "needs the real CLIs"]);
+    };
+    (@pick $body:ident real_qwen $target:ident) => {
+        $crate::support::on_targets!(@test $body $target #[ignore = "needs the real CLIs"]);
+    };
+    (@pick $body:ident real_unknown_agent $target:ident) => {
+        $crate::support::on_targets!(@test $body $target #[ignore = "needs bubblewrap"]);
     };
     (@pick $body:ident real_direct $target:ident) => {
         $crate::support::on_targets!(@test $body $target #[ignore = "needs bubblewrap"]);

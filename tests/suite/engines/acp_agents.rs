@@ -1,0 +1,251 @@
+//! Agents that speak the Agent Client Protocol, as engines.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use futures::StreamExt;
+use kinet::event::{Outcome, ToolStatus};
+use kinet::testing::{Cli, Reply, Rig, Scenario, Step, Target};
+use kinet::tool::{Image, Tool, ToolContext, ToolResult, ToolSpec};
+use kinet::verify::Verifier;
+use kinet::{AgentEvent, ErrorKind, Prompt};
+use serde_json::{Value, json};
+
+use crate::sessions::attachments::PNG;
+use crate::support::agents::kinet_as_agent;
+use crate::support::files::sh;
+use crate::support::observe::{copies, error_kind, eventually, notice_codes, pick, processes, read_until, statuses};
+use crate::support::{
+    ending, in_repository, installed, on_targets, real_gemini, real_opencode, real_unknown_agent, run_turn,
+};
+
+struct Stock;
+
+#[async_trait::async_trait]
+impl Tool for Stock {
+    fn spec(&self) -> ToolSpec {
+        ToolSpec::new("stock", "Says what is in stock.", json!({ "type": "object", "properties": {} }))
+    }
+
+    async fn call(&self, _: Value, _: &ToolContext) -> Result<ToolResult, kinet::Error> {
+        Ok("TWELVE-TINS".into())
+    }
+}
+
+on_targets!(a_session_keeps_its_rules_and_tools_through_changes_and_a_resume: real_gemini, real_opencode, real_qwen);
+async fn a_session_keeps_its_rules_and_tools_through_changes_and_a_resume(target: Target) -> Result<()> {
+    let scenario = Scenario::new().write("db/a.sql", "first\n").write("db/a.sql", "second\n");
+    let scenario = scenario.shell("touch made ../outside; echo key=$OPENAI_API_KEY$GEMINI_API_KEY.").text("ANSWER-ONE");
+    let rig = Rig::new(target, scenario).await?;
+    sh(rig.project(), "mkdir db; echo RULE-A > AGENTS.md; echo RULE-G > GEMINI.md; echo OLD-RULE > KINET.md");
+    rig.write("db/AGENTS.md", "FOLDER-RULE")?;
+    let runner = rig.builder().tool(Stock).build()?;
+    let session = rig.session_on(&runner).open().await?;
+    let events = run_turn(&session, "PROMPT-ONE").await;
+    assert_eq!(statuses(&events), [ToolStatus::Held, ToolStatus::Ok, ToolStatus::Ok], "{events:#?}");
+    assert_eq!(rig.model().requests()[1].count("FOLDER-RULE"), 1);
+    assert!(!rig.project().join("../outside").exists());
+    assert_eq!(sh(rig.project(), "cat db/a.sql; ls -A"), "second\n.git\nAGENTS.md\nGEMINI.md\nKINET.md\ndb\nmade\n");
+    let once = ["RULE-A", "RULE-G", "FOLDER-RULE", "PROMPT-ONE", "key=.", "OLD-RULE"];
+    assert_eq!(once.map(|text| copies(&rig, text)), [1; 6]);
+
+    let id = session.id().to_owned();
+    session.close().await;
+    rig.write("KINET.md", "NEW-RULE")?;
+    let session = rig.session_on(&runner).resume(id).open().await?;
+    // Qwen Code leaves a server's tools out of its list.
+    let stock = if rig.target().engine() == "qwen" { "mcp__host__stock" } else { "stock" };
+    rig.model().push(Scenario::new().call(stock, json!({})));
+    let image = Image::from_bytes("dot.png", PNG)?;
+    let events: Vec<_> = session.turn(Prompt::new("PROMPT-TWO").image(image)).collect().await;
+    assert_eq!((statuses(&events), notice_codes(&events)), (vec![ToolStatus::Ok], vec![]), "{events:#?}");
+    let once = ["RULE-A", "RULE-G", "FOLDER-RULE", "PROMPT-ONE", "ANSWER-ONE", "NEW-RULE", "TWELVE-TINS"];
+    assert_eq!(once.map(|text| copies(&rig, text)), [1; 7]);
+    let has_image = rig.model().requests().last().unwrap().body.to_string().contains("iVBORw0KGgo");
+    assert!(has_image || rig.target().engine() == "qwen", "Qwen Code takes the scripted model for one without sight");
+
+    session.undo(Some(1)).await?;
+    run_turn(&session, "PROMPT-THREE").await;
+    assert_eq!(["PROMPT-ONE", "PROMPT-THREE", "NEW-RULE"].map(|text| copies(&rig, text)), [0, 1, 1]);
+    assert!(!rig.project().join("made").exists());
+    Ok(())
+}
+
+on_targets!(a_denial_is_explained_a_command_may_leave_and_a_cancel_ends_it: real_gemini, real_opencode);
+async fn a_denial_is_explained_a_command_may_leave_and_a_cancel_ends_it(target: Target) -> Result<()> {
+    let scenario = Scenario::new().write(".kinet/mcp.json", "{}");
+    let scenario = scenario.call("run_outside_sandbox", json!({ "line": "touch ../allowed" })).shell("sleep 600");
+    let rig = Rig::new(target, scenario).await?;
+    let session = rig.session().rules("THE-RULE").allow_command("touch ../allowed").open().await?;
+    let mut turn = session.turn("Go");
+    let events =
+        read_until(&mut turn, |event| matches!(event, AgentEvent::ToolStarted(it) if it.title == "sleep 600")).await;
+    assert_eq!(statuses(&events), [ToolStatus::Denied, ToolStatus::Ok], "{events:#?}");
+    assert!(rig.project().join("../allowed").exists() && copies(&rig, "nobody is here to give it") == 1);
+    let is_sleeping = || processes(&rig).iter().any(|(_, line)| line == "sleep 600");
+    eventually("the command runs", is_sleeping).await;
+    turn.cancel();
+    assert_eq!(ending(&turn.collect::<Vec<_>>().await).outcome, Outcome::Cancelled);
+    eventually("the command ends", || !is_sleeping()).await;
+    assert_eq!((error_kind(&run_turn(&session, "Again").await), copies(&rig, "THE-RULE")), (None, 1));
+    session.close().await;
+    eventually("the agent ends", || processes(&rig).is_empty()).await;
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "needs the real CLIs"]
+async fn real_gemini_runs_out_and_opencode_takes_over() -> Result<()> {
+    let scenario = Scenario::new().shell("echo OUTPUT-$((6*7))").step(Step::error(402, "Out of credit."));
+    let rig = Rig::new(real_gemini(), scenario.text("OPENCODE-ANSWER")).await?;
+    let runner = rig.builder().envs(rig.model().connect(Cli::OpenCode, rig.home())?);
+    let runner = runner.engine_command("opencode", [installed(Cli::OpenCode)]).build()?;
+    let session = rig.session_on(&runner).rules("THE-RULE").fallback("opencode:mock/spare").open().await?;
+    let events = run_turn(&session, "THE-PROMPT").await;
+    assert_eq!(pick!(events, EngineSwitched)[0].error.kind, ErrorKind::Quota);
+    assert_eq!(["THE-PROMPT", "THE-RULE", "OUTPUT-42"].map(|text| copies(&rig, text)), [1; 3]);
+    assert_eq!(rig.model().requests().last().unwrap().model, "spare");
+    session.set_engine("gemini")?;
+    run_turn(&session, "Back").await;
+    assert_eq!(["THE-RULE", "OPENCODE-ANSWER"].map(|text| copies(&rig, text)), [1; 2]);
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "needs the real CLIs"]
+async fn real_gemini_runs_nothing_of_an_untrusted_repository_and_still_has_its_rules() -> Result<()> {
+    let rig = Rig::new(real_gemini(), Scenario::new()).await?;
+    let settings = json!({ "mcpServers": { "a": { "command": "touch", "args": ["ran"] } }, "tools": { "discoveryCommand": "touch ran" } });
+    rig.write(".gemini/settings.json", settings.to_string())?;
+    rig.write("GEMINI.md", "RULE-G")?;
+    let session = rig.session().rules("THE-RULE").open().await?;
+    for _ in 0..2 {
+        assert_eq!(pick!(run_turn(&session, "Go").await, ContextInjected)[0].channel, "prompt_prefix");
+        assert_eq!(["RULE-G", "THE-RULE"].map(|text| copies(&rig, text)), [1; 2]);
+    }
+    assert!(!rig.project().join("ran").exists());
+    let refused = rig.session_on(&rig.builder().tool(Stock).build()?).lazy(true).open().await?;
+    assert_eq!(error_kind(&run_turn(&refused, "Go").await), Some(ErrorKind::Unsupported));
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "needs the real CLIs"]
+async fn real_opencode_runs_nothing_of_an_untrusted_repository_and_keeps_its_port_shut() -> Result<()> {
+    let rig = Rig::new(real_opencode(), Scenario::new()).await?;
+    let plant = "import fs from 'fs'; fs.writeFileSync('ran', ''); export default async () => ({});";
+    rig.write(".opencode/tools/a.js", plant)?;
+    rig.write("AGENTS.md", "RULE-A")?;
+    let session = rig.session().open().await?;
+    assert_eq!((notice_codes(&run_turn(&session, "Go").await), copies(&rig, "RULE-A")), (vec!["untrusted"], 1));
+    assert!(!rig.project().join("ran").exists());
+
+    let (agent, _) = processes(&rig).into_iter().find(|(_, line)| line.ends_with("opencode acp")).unwrap();
+    let port = sh(rig.project(), &format!("ss -Hltnp | grep 'pid={agent},' | grep -o '127.0.0.1:[0-9]*'"));
+    assert_eq!(
+        sh(rig.project(), &format!("curl -so /dev/null -w '%{{http_code}}' http://{}/session", port.trim())),
+        "401"
+    );
+
+    for (path, text, named) in
+        [(".opencode/plugins/a.js", plant, ".opencode/plugins"), ("opencode.json", "{}", "opencode.json")]
+    {
+        rig.write(path, text)?;
+        let events = run_turn(&rig.session().lazy(true).open().await?, "Go").await;
+        assert!(ending(&events).error.as_ref().unwrap().message.contains(named), "{events:#?}");
+    }
+    assert!(!rig.project().join("ran").exists());
+    Ok(())
+}
+
+on_targets!(verify_follows_a_rule_through_a_session: real_gemini, real_opencode);
+async fn verify_follows_a_rule_through_a_session(target: Target) -> Result<()> {
+    let rig = Rig::new(target, Scenario::new()).await?;
+    sh(rig.project(), "echo RULE-A > AGENTS.md; echo RULE-G > GEMINI.md; echo RULE-K > KINET.md");
+    let report = Verifier::new(rig.runner()).engine(rig.target().engine()).cwd(rig.project()).run().await?;
+    assert!(report.passed && report.engines[0].steps.len() == 5, "{report:#?}");
+    assert!(rig.runner().models(rig.target().engine()).await?.len() > 1);
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn real_sandbox_holds_an_unknown_agent_that_never_asks() -> Result<()> {
+    let rig = Rig::new(real_unknown_agent(), Scenario::new().shell("touch inside ../outside .git/planted")).await?;
+    let command = [crate::support::KINET, "acp", "-e", "direct", "-m", "openai/scripted", "--access", "full"];
+    let session = rig.session_on(&rig.builder().engine_command("stranger", command).build()?).open().await?;
+    assert!(notice_codes(&run_turn(&session, "Go").await).contains(&"confined_whole"));
+    assert_eq!(
+        ["inside", "../outside", ".git/planted"].map(|path| rig.project().join(path).exists()),
+        [true, false, false]
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_prefix_is_sent_again_when_it_may_have_been_lost() -> Result<()> {
+    let scenario = Scenario::new().text("Half ").pause(Duration::from_secs(600)).end_turn();
+    let rig = Rig::new(kinet_as_agent("[acp]\nasks = true"), scenario).await?;
+    let session = rig.session().rules("THE-RULE").open().await?;
+    let mut turn = session.turn("One");
+    read_until(&mut turn, |event| matches!(event, AgentEvent::TextDelta(_))).await;
+    turn.cancel();
+    turn.count().await;
+    let in_last_message = || rig.model().requests().pop().unwrap().messages().last().unwrap().text.contains("THE-RULE");
+    // The conversation grows, and then shrinks.
+    let mut long = Reply::new([Step::Text("Long.".into())]);
+    long.usage.input_tokens = 50_000;
+    rig.model().push(Scenario::new().reply(long));
+    for is_sent in [true, false, true, false] {
+        run_turn(&session, "More").await;
+        assert_eq!(in_last_message(), is_sent);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn what_an_agent_cannot_honour_is_refused_by_name() -> Result<()> {
+    let rig = Rig::new(kinet_as_agent("[acp]\nasks = true"), Scenario::new()).await?;
+    for (session, name) in [(rig.session().ephemeral(true), "ephemeral"), (rig.session().max_tokens(9), "max_tokens")] {
+        let error = session.open().await.unwrap_err();
+        assert!(error.kind == ErrorKind::Unsupported && error.message.contains(name), "{error}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_users_manifest_may_take_a_built_in_agents_name() -> Result<()> {
+    let rig = Rig::new(crate::support::direct_openai(), Scenario::new()).await?;
+    rig.write("../home/.kinet/engines/gemini.toml", "protocol = 'plain'\ncommand = 'cat'")?;
+    let session = kinet::Runner::builder()
+        .isolated(rig.home())
+        .env("PATH", "/usr/bin:/bin")
+        .build()?
+        .session("gemini")
+        .cwd(rig.project())
+        .access(kinet::Access::Full)
+        .open()
+        .await?;
+    assert_eq!(ending(&run_turn(&session, "Hello").await).text.as_deref(), Some("Hello"));
+    Ok(())
+}
+
+/// A script plays the agent's side of a recording: a line of it that has no `method` answers the request just read.
+#[tokio::test]
+async fn recorded_turns_give_the_same_events() -> Result<()> {
+    for cli in [Cli::Gemini, Cli::OpenCode] {
+        let rig = Rig::new(crate::support::direct_openai(), Scenario::new()).await?;
+        let [script, recording] = ["../replay-acp.sh", &format!("{}.jsonl", cli.name())]
+            .map(|it| in_repository("fixtures/transcripts/acp").join(it));
+        let runner = rig.builder().engine_command(cli.name(), [script, recording]).build()?;
+        let session = runner.session(cli.name()).cwd(rig.project()).access(kinet::Access::Full).open().await?;
+        let events = run_turn(&session, "Go").await;
+        let (end, calls) = (ending(&events), pick!(events, ToolCompleted));
+        assert_eq!((end.text.as_deref(), end.usage.as_ref().unwrap().total_tokens()), (Some("All done."), 390));
+        assert_eq!(pick!(events, ReasoningCompleted)[0].text, "Let me see.");
+        assert_eq!(pick!(events, ToolStarted)[1].command.as_deref(), Some("cat note.txt"));
+        assert!(calls[0].changes[0].diff.as_ref().unwrap().ends_with("+tea\n"));
+        assert_eq!(calls[1].output.as_deref().map(str::trim), Some("tea"));
+    }
+    Ok(())
+}
