@@ -1363,6 +1363,10 @@ export interface Capabilities {
    */
   sandbox?: boolean;
   /**
+   * Its file tools reach outside the workspace and into `.git`, where the access level allows that.
+   */
+  reaches_outside?: boolean;
+  /**
    * It takes a message in mid-turn.
    */
   steer?: boolean;
