@@ -63,7 +63,9 @@ pub use runner::{EngineStatus, IndexBuilder, Runner, RunnerBuilder, SessionBuild
 pub use session::{Applied, Session, SessionHandle, Steering, Turn};
 pub use store::{SessionInfo, StoredEvents};
 
-/// The README's example is compiled with the tests.
+/// The manual's programs are compiled and run with the tests.
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
-struct Readme;
+#[doc = include_str!("../docs/rust.md")]
+#[doc = include_str!("../docs/testing.md")]
+struct Manual;

@@ -79,7 +79,7 @@ impl Translator<'_> {
             }
             "notice" => {
                 let notice = if update.severity == "info" { Notice::info } else { Notice::warning };
-                self.out.emit(None, notice("agent", update.title?));
+                self.out.emit(None, notice("engine", update.title?));
                 None
             }
             _ => None,

@@ -60,10 +60,11 @@ impl Protocol for Turn<'_> {
     }
 
     async fn take_line(&mut self, line: &[u8]) {
-        self.translator.state.unmeasured_bytes += line.len();
         match Message::parse(line) {
             Message::Notification(method, params) if method == "session/update" => {
                 let ours = params.parse::<Notified>().ok().filter(|it| it.session_id == self.session.id);
+                let is_history = ours.as_ref().is_some_and(|it| it.update.content.is_some());
+                self.translator.state.unmeasured_bytes += if is_history { line.len() } else { 0 };
                 if let Some(signal) = ours.and_then(|it| self.translator.take(it.update)) {
                     self.take_signal(signal).await;
                 }

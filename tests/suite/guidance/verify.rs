@@ -293,7 +293,7 @@ async fn a_missing_cli_fails_only_when_it_was_asked_for() -> Result<()> {
     let output = kinet(&rig).arg("verify").output().await?;
     assert_exit(&output, 0);
     let table = stdout(&output);
-    assert!(table.contains("1× system_prompt (cut)") && table.matches("not installed").count() == 2, "{table}");
+    assert!(table.contains("1× system_prompt (cut)") && table.matches("not installed").count() == 4, "{table}");
     assert_eq!(report(kinet(&rig).args(["verify", "-e", "codex"]), 1).await?["outcome"], "not_installed");
     assert_exit(&kinet(&rig).args(["verify", "-e", "nothing"]).output().await?, 2);
     Ok(())

@@ -248,7 +248,7 @@ async fn mistakes_and_failed_turns_draw_errors_and_the_connection_goes_on() -> R
         editor.write(line).await?;
         assert_eq!(editor.next().await?["error"]["code"], code);
     }
-    let audio = json!([{ "type": "audio", "mimeType": "audio/wav", "data": "" }]);
+    let audio = json!([{ "type": "audio", "mimeType": "audio/wav", "data": "?" }]);
     for (method, params, code) in [
         ("dance", json!({}), -32601),
         ("session/new", json!({}), -32602),

@@ -59,6 +59,10 @@ impl CustomTarget for ByManifest {
 
     fn register(&self, builder: RunnerBuilder, model: &ScriptedModel) -> RunnerBuilder {
         let builder = builder.home(self.kinet_home.path()).engine_command(self.name, &self.command);
+        // Qwen Code would use up a reply to suggest the next prompt.
+        let settings = self.kinet_home.path().join("qwen.json");
+        std::fs::write(&settings, r#"{"ui":{"enableFollowupSuggestions":false}}"#).unwrap();
+        let builder = builder.env("QWEN_CODE_SYSTEM_SETTINGS_PATH", settings);
         builder.env("OPENAI_BASE_URL", format!("{}/v1", model.url())).envs([
             ("OPENAI_API_KEY", ScriptedModel::KEY),
             ("OPENAI_MODEL", "scripted"),
