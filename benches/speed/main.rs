@@ -3,6 +3,7 @@
 mod checkpoints;
 mod clients;
 mod measure;
+mod sessions;
 mod sizes;
 mod stand_in;
 mod streaming;
@@ -12,7 +13,7 @@ use anyhow::{Context, Result, bail};
 
 type Bench = fn(usize) -> Result<()>;
 
-const BENCHES: [(&str, Bench); 13] = [
+const BENCHES: [(&str, Bench); 14] = [
     ("turn", |_| turns::one_turn()),
     ("acp", |_| turns::acp_turn()),
     ("warm", |_| turns::warm_turns()),
@@ -26,6 +27,7 @@ const BENCHES: [(&str, Bench); 13] = [
     ("index", sizes::index),
     ("recall", sizes::recall),
     ("open", sizes::open),
+    ("sessions", sessions::sessions),
 ];
 
 fn main() -> Result<()> {

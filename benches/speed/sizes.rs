@@ -117,8 +117,14 @@ pub fn recall(scale: usize) -> Result<()> {
         repeated("no memories", on_stand_in(&empty, &["run", prompt])?, stand_in::WORD),
         repeated(&many, on_stand_in(&full, &["run", prompt])?, proof),
     ];
-    compare("Recall in one turn on a stand-in CLI, whole process", 31, &mut contenders)?;
+    compare("Recall in one turn on a stand-in CLI, whole process", 11, &mut contenders)?;
     println!("  the first such turn, which builds the cache: {first:.0} ms");
+    // A checkpoint would look at each memory's file too.
+    let chat = |rig| Talker::start(&mut on_stand_in(rig, &["chat", "--no-checkpoints"])?);
+    let (mut without, mut with) = (chat(&empty)?, chat(&full)?);
+    let mut contenders: [Contender<'_>; 2] =
+        [("no memories", Box::new(|| without.turn(prompt))), (&many, Box::new(|| with.turn(prompt)))];
+    compare("Recall in a later turn of a live session", 51, &mut contenders)?;
     Ok(())
 }
 

@@ -1,4 +1,4 @@
-//! A stand-in for Claude Code that costs next to nothing itself. Its frames have the real CLI's fields and size.
+//! A stand-in for each agent CLI that costs next to nothing itself. Its deltas have the real CLI's fields and size.
 
 use std::io::{self, BufRead, Write};
 use std::process::Command;
@@ -12,10 +12,13 @@ pub const VARIABLE: &str = "KINET_BENCH_STAND_IN";
 pub const WORD: &str = "w0rd ";
 const ID: &str = "47c46933-ef55-4802-b346-507ba1f8325f";
 
-/// Makes this program the Claude Code of `command`.
+/// Makes this program the agent CLIs of `command`.
 pub fn connect(command: &mut Command, script: &str) -> Result<()> {
     let program = std::env::current_exe()?;
-    command.env(VARIABLE, script).env("KINET_CLAUDE_COMMAND", &*shell_words::quote(&program.to_string_lossy()));
+    let line = shell_words::quote(&program.to_string_lossy()).into_owned();
+    command
+        .env(VARIABLE, script)
+        .envs(["CLAUDE", "CODEX", "GEMINI"].map(|name| (format!("KINET_{name}_COMMAND"), &line)));
     Ok(())
 }
 
@@ -28,6 +31,9 @@ pub fn main(script: &str) -> Result<()> {
     let (drips, count) = (manner == "drip", count.parse()?);
     if std::env::args().any(|argument| argument == "-v") {
         return send("2.1.358 (Claude Code)\n");
+    }
+    if std::env::args().any(|argument| argument == "app-server" || argument == "--acp") {
+        return serve_rpc(count);
     }
     if !std::env::args().any(|argument| argument.starts_with("--input-format")) {
         return answer(drips, count);
@@ -64,9 +70,7 @@ fn answer(drips: bool, count: usize) -> Result<()> {
             text += &word;
         }
     } else {
-        let (one, block) = (delta(WORD), delta(WORD).repeat(200));
-        (0..count / 200).try_for_each(|_| send(&block))?;
-        send(&one.repeat(count % 200))?;
+        flood(&delta(WORD), count)?;
         text = WORD.repeat(count);
     }
     let whole = message(json!([{ "type": "text", "text": text }]));
@@ -75,6 +79,61 @@ fn answer(drips: bool, count: usize) -> Result<()> {
         "type": "result", "subtype": "success", "is_error": false, "result": text, "session_id": ID,
         "duration_ms": 1, "duration_api_ms": 1, "num_turns": 1,
     })))
+}
+
+/// Codex's methods and the Agent Client Protocol's.
+fn serve_rpc(count: usize) -> Result<()> {
+    let notice = |method: &str, mut params: Value| {
+        (params["threadId"], params["turnId"]) = (ID.into(), ID.into());
+        line_of(json!({ "method": method, "params": params, "emittedAtMs": 1_767_225_600_000_u64 }))
+    };
+    for line in io::stdin().lock().lines() {
+        let frame: Value = serde_json::from_str(&line?)?;
+        if frame["method"] == "session/prompt" {
+            let update = json!({ "sessionUpdate": "agent_message_chunk", "content": { "type": "text", "text": WORD } });
+            let params = json!({ "sessionId": ID, "update": update });
+            flood(&line_of(json!({ "jsonrpc": "2.0", "method": "session/update", "params": params })), count)?;
+        }
+        let result =
+            json!({ "userAgent": "kinet/0.177.3", "thread": { "id": ID }, "turn": { "id": ID }, "sessionId": ID });
+        if !frame["id"].is_null() {
+            send(&line_of(json!({ "id": frame["id"], "result": result })))?;
+        }
+        if frame["method"] == "turn/start" {
+            send(&notice("turn/started", json!({ "turn": { "id": ID } })))?;
+            flood(&notice("item/agentMessage/delta", json!({ "itemId": ID, "delta": WORD })), count)?;
+            send(&notice("turn/completed", json!({ "turn": { "id": ID, "status": "completed" } })))?;
+        }
+    }
+    Ok(())
+}
+
+/// Answers each request with `count` deltas of chat completions. Gives its address.
+pub fn serve_model(count: usize) -> Result<String> {
+    let chunk = |delta: Value, end: Option<&str>| {
+        let choice = json!({ "index": 0, "delta": delta, "finish_reason": end });
+        format!(
+            "data: {}\n\n",
+            json!({ "id": ID, "object": "chat.completion.chunk", "model": "m", "choices": [choice] })
+        )
+    };
+    let body =
+        chunk(json!({ "content": WORD }), None).repeat(count) + &chunk(json!({}), Some("stop")) + "data: [DONE]\n\n";
+    let body = bytes::Bytes::from(body);
+    let answer = move || std::future::ready(([("content-type", "text/event-stream")], body.clone()));
+    let listener = crate::measure::block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))?;
+    let address = format!("http://{}/v1", listener.local_addr()?);
+    tokio::spawn(
+        axum::serve(listener, axum::Router::new().route("/v1/chat/completions", axum::routing::post(answer)))
+            .into_future(),
+    );
+    Ok(address)
+}
+
+fn flood(line: &str, count: usize) -> Result<()> {
+    let block = line.repeat(200);
+    (0..count / 200).try_for_each(|_| send(&block))?;
+    send(&line.repeat(count % 200))
 }
 
 fn event(event: Value) -> String {

@@ -38,10 +38,22 @@ pub fn drain(mut child: Child, deltas: usize) -> Result<()> {
 pub fn flood(scale: usize) -> Result<()> {
     let (rig, deltas) = (rig(Target::DirectOpenAi)?, 200_000 * scale);
     let script = format!("flood {deltas}");
-    let mut contenders = wrappers(&rig, &script)?.map(|(name, mut command)| -> Contender<'_> {
+    let mut commands = Vec::from(wrappers(&rig, &script)?);
+    for (name, engine) in
+        [("kinet on Codex", "codex"), ("kinet on an ACP agent", "gemini"), ("kinet on Direct", "direct")]
+    {
+        let mut kinet = command(&rig, KINET, &["run", "--json", "--access", "full", "-e", engine, "Hello"]);
+        stand_in::connect(&mut kinet, &script)?;
+        if engine == "direct" {
+            kinet.args(["-m", "openai/m"]).env("OPENAI_BASE_URL", stand_in::serve_model(deltas)?);
+        }
+        commands.push((name, kinet));
+    }
+    let contender = |(name, mut command): (&'static str, Command)| -> Contender<'_> {
         (name, Box::new(move || timed(|| drain(command.spawn()?, deltas))))
-    });
-    let rounds = if scale == 1 { 11 } else { 3 };
+    };
+    let mut contenders: Vec<_> = commands.into_iter().map(contender).collect();
+    let rounds = if scale == 1 { 7 } else { 3 };
     let medians = compare(&format!("{deltas} deltas to JSON lines, whole process"), rounds, &mut contenders)?;
     let rates: Vec<_> = medians.iter().map(|median| format!("{:.0}k", deltas as f64 / median)).collect();
     println!("  events a second: {}", rates.join(", "));

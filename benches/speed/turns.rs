@@ -43,6 +43,20 @@ pub fn peer(rig: &Rig, name: &str, cli: Cli, executable: &str) -> std::process::
     }
 }
 
+/// The CLI's own settings for a sandbox like the one that kinet sets up, which hides and guards the same kinds of paths.
+fn same_sandbox(rig: &Rig, cli: Cli) -> Result<Vec<String>> {
+    let (hidden, guarded) = (rig.home().join(".kinet/sessions"), rig.project().join(".git"));
+    std::fs::create_dir_all(&hidden)?;
+    let sandbox = json!({ "enabled": true, "failIfUnavailable": true, "filesystem": { "denyRead": [hidden], "denyWrite": [guarded] } });
+    let paths = format!("{:?}='write',{guarded:?}='read',{hidden:?}='deny',':root'='read'", rig.project());
+    Ok(match cli {
+        Cli::Claude => vec!["--settings".into(), json!({ "sandbox": sandbox }).to_string()],
+        _ => ["-c", "default_permissions='same'", "-c", &format!("permissions.same.filesystem={{{paths}}}")]
+            .map(Into::into)
+            .into(),
+    })
+}
+
 pub fn one_turn() -> Result<()> {
     for cli in [Cli::Claude, Cli::Codex] {
         let (rig, program) = (real_rig(cli)?, installed(cli));
@@ -51,8 +65,15 @@ pub fn one_turn() -> Result<()> {
             Cli::Claude => [&CLAUDE_FLAGS[..], &[PROMPT]].concat(),
             _ => vec!["exec", "--json", "--sandbox", "workspace-write", &prefixed],
         };
+        let sandbox = same_sandbox(&rig, cli)?;
+        let flags = sandbox.iter().map(String::as_str);
+        let confined: Vec<_> = match cli {
+            Cli::Claude => flags.chain(bare.clone()).collect(),
+            _ => ["exec", "--json"].into_iter().chain(flags).chain([&*prefixed]).collect(),
+        };
         let run_turn = ["run", "--json", "-e", cli.name(), PROMPT];
         let commands = [
+            ("the bare CLI, same sandbox", command(&rig, &program, &confined)),
             ("the bare CLI", command(&rig, &program, &bare)),
             ("kinet", command(&rig, KINET, &run_turn)),
             ("kinet, with no sandbox", command(&rig, KINET, &[&run_turn[..], &["--access", "full"]].concat())),
@@ -61,7 +82,7 @@ pub fn one_turn() -> Result<()> {
         ];
         let mut contenders = commands
             .map(|(name, mut command)| -> Contender<'_> { (name, Box::new(move || run(&mut command, "THE-ANSWER"))) });
-        compare(&format!("One turn on {}, whole process", cli.name()), 41, &mut contenders)?;
+        compare(&format!("One turn on {}, whole process", cli.name()), 21, &mut contenders)?;
         ensure!(rig.model().requests().iter().all(|request| request.count(RULES) == 1), "the work was not the same");
     }
     Ok(())
@@ -98,15 +119,20 @@ pub fn warm_turns() -> Result<()> {
     for cli in [Cli::Claude, Cli::Codex] {
         let rig = real_rig(cli)?;
         let mut kinet = Talker::start(&mut command(&rig, KINET, &["chat", "--json", "-e", cli.name()]))?;
-        let bare = if cli == Cli::Claude { bare_claude(&rig, &[])? } else { bare_codex(&rig, "workspace-write")? };
-        let unconfined = ["chat", "--json", "-e", cli.name(), "--access", "full"];
-        let mut unconfined = Talker::start(&mut command(&rig, KINET, &unconfined))?;
+        let sandbox = same_sandbox(&rig, cli)?;
+        let sandbox: Vec<_> = sandbox.iter().map(String::as_str).collect();
+        let bare = if cli == Cli::Claude { bare_claude(&rig, &sandbox)? } else { bare_codex(&rig, &sandbox)? };
+        let unstored = ["chat", "--json", "-e", cli.name(), "--ephemeral"];
+        let mut unstored = Talker::start(&mut command(&rig, KINET, &unstored))?;
+        let unkept = ["chat", "--json", "-e", cli.name(), "--no-checkpoints"];
+        let mut unkept = Talker::start(&mut command(&rig, KINET, &unkept))?;
         let mut contenders = [
             bare,
             ("kinet", Box::new(|| kinet.turn(PROMPT))),
-            ("kinet, with no sandbox", Box::new(|| unconfined.turn(PROMPT))),
+            ("kinet, no checkpoint", Box::new(|| unkept.turn(PROMPT))),
+            ("kinet, nothing stored", Box::new(|| unstored.turn(PROMPT))),
         ];
-        compare(&format!("A later turn on a warm {}", cli.name()), 101, &mut contenders)?;
+        compare(&format!("A later turn on a warm {}, with the same sandbox", cli.name()), 101, &mut contenders)?;
     }
     let rig = real_rig(Cli::Claude)?;
     let mut warm = Talker::start(&mut command(&rig, KINET, &["chat", "--json", "-e", "claude"]))?;
@@ -137,7 +163,7 @@ pub fn tool_calls() -> Result<()> {
             Talker::start(&mut command(&own, KINET, &["chat", "--json", "-e", cli.name(), "--access", "full"]))?;
         let bare = match cli {
             Cli::Claude => bare_claude(&other, &["--allowedTools", "Bash"])?,
-            _ => bare_codex(&other, "danger-full-access")?,
+            _ => bare_codex(&other, &["-c", "sandbox_mode='danger-full-access'"])?,
         };
         let title = format!("A warm turn of {CALLS} commands on {}", cli.name());
         let medians = compare(&title, ROUNDS, &mut [bare, ("kinet", Box::new(|| kinet.turn(PROMPT)))])?;
@@ -174,14 +200,14 @@ fn bare_claude(rig: &Rig, more: &[&str]) -> Result<Contender<'static>> {
     Ok(("the bare CLI", Box::new(move || timed(|| claude.ask(&prompt, r#""type":"result""#).map(drop)))))
 }
 
-fn bare_codex(rig: &Rig, sandbox: &str) -> Result<Contender<'static>> {
-    let mut codex = Talker::start(&mut command(rig, installed(Cli::Codex), &["app-server"]))?;
+fn bare_codex(rig: &Rig, more: &[&str]) -> Result<Contender<'static>> {
+    let mut codex = Talker::start(&mut command(rig, installed(Cli::Codex), &[&["app-server"], more].concat()))?;
     let request = |method: &str, params: Value| json!({ "id": method, "method": method, "params": params });
     codex.ask(
         &request("initialize", json!({ "clientInfo": { "name": "bench", "version": "0" } })),
         r#""id":"initialize""#,
     )?;
-    let start = request("thread/start", json!({ "sandbox": sandbox, "approvalPolicy": "on-request" }));
+    let start = request("thread/start", json!({ "approvalPolicy": "on-request" }));
     let started: Value = serde_json::from_str(&codex.ask(&start, r#""id":"thread/start""#)?)?;
     let thread = started["result"]["thread"]["id"].as_str().context("no thread")?;
     let turn = request("turn/start", json!({ "threadId": thread, "input": [{ "type": "text", "text": PROMPT }] }));

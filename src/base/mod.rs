@@ -36,3 +36,21 @@ impl<T: Send + 'static> Drop for DropOffRuntime<T> {
         }
     }
 }
+
+/// Maps `items` in order, on several threads if they are many. It is for work that mostly asks the file system.
+pub(crate) fn on_all_cores<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    const ITEMS_FOR_A_THREAD: usize = 500;
+    let cores = std::thread::available_parallelism().map_or(1, usize::from).min(8);
+    let mut shares = items.chunks(items.len().div_ceil(cores).max(ITEMS_FOR_A_THREAD));
+    let map = |share: &[T]| share.iter().map(&work).collect::<Vec<_>>();
+    std::thread::scope(|scope| {
+        let first = shares.next().unwrap_or_default();
+        let others: Vec<_> =
+            shares.map(|share| (share, std::thread::Builder::new().spawn_scoped(scope, move || map(share)))).collect();
+        let mut mapped = map(first);
+        for (share, thread) in others {
+            mapped.extend(thread.ok().and_then(|thread| thread.join().ok()).unwrap_or_else(|| map(share)));
+        }
+        mapped
+    })
+}

@@ -48,7 +48,7 @@ impl SessionIo {
 #[derive(Debug)]
 pub(crate) enum Report {
     Event { agent: Option<String>, event: AgentEvent },
-    Deltas { id: String, texts: Vec<String>, taken: oneshot::Sender<()> },
+    Deltas { agent: Option<String>, id: String, is_reasoning: bool, texts: Vec<String>, taken: oneshot::Sender<()> },
     Ask { agent: Option<String>, request: ApprovalRequested, reply: oneshot::Sender<Answer> },
     Holds { agent: Option<String>, call: Box<ToolStarted>, reply: oneshot::Sender<bool> },
     LatePieces { agent: Option<String>, reply: oneshot::Sender<Blocks> },
@@ -107,11 +107,12 @@ impl TurnIo {
         self.send(Report::Event { agent: self.agent.clone(), event: event.into() }).await;
     }
 
-    /// Reports several deltas of one of the main agent's texts. It waits until they are taken, so runs cannot pile up.
-    pub(crate) async fn emit_deltas(&self, id: &str, texts: Vec<String>) {
+    /// Reports several deltas of one text. It waits until they are taken, so runs cannot pile up.
+    pub(crate) async fn emit_deltas(&self, id: &str, is_reasoning: bool, texts: Vec<String>) {
         if !texts.is_empty() {
             let (taken, was_taken) = oneshot::channel();
-            self.send(Report::Deltas { id: id.to_owned(), texts, taken }).await;
+            self.send(Report::Deltas { agent: self.agent.clone(), id: id.to_owned(), is_reasoning, texts, taken })
+                .await;
             let _ = was_taken.await;
         }
     }

@@ -118,8 +118,7 @@ pub(crate) fn own_tools(guide: &Arc<Guide>, to: Recipient, access: Access) -> Ve
 
 /// The report, for the agent itself.
 fn report_tool(guide: Arc<Guide>, to: Recipient) -> Arc<dyn Tool> {
-    let description = "Says which rule files, docs and skills this project has, which of them you were given, and \
-                       why the others were left out.";
+    let description = "Which rules, docs and skills you have, and why.";
     let spec = ToolSpec::new("context_report", description, json!({ "type": "object", "properties": {} }));
     Arc::new(BlockingTool(spec.read_only(), move |_| {
         let report = json!(ContextReport::of(&guide, &to, Spelling::Flag)?).to_string();

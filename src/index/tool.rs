@@ -17,10 +17,7 @@ use crate::event::ToolKind;
 use crate::tool::{Tool, ToolContext, ToolResult, ToolSpec};
 use crate::{Error, ErrorKind};
 
-const DESCRIPTION: &str = "Look things up in an up-to-date map of this repository. With no arguments: its folders, \
-    packages and notes. With `path`: the top-level symbols of a file, or of a folder's files. With `symbol`: where \
-    top-level definitions and Markdown headings of that name are. With `note`: keep a fact about the layout for later \
-    sessions.";
+const DESCRIPTION: &str = "Map of this repository. path: its symbols. symbol: where defined. note: keep one.";
 const MAX_ANSWER_CHARS: usize = 12_000;
 const MAX_LINE_CHARS: usize = 600;
 
@@ -37,15 +34,8 @@ struct Input {
 #[async_trait]
 impl Tool for IndexTool {
     fn spec(&self) -> ToolSpec {
-        let schema = json!({
-            "type": "object",
-            "properties": {
-                "path": {"type": "string", "description": "A file or folder, from the repository's root"},
-                "symbol": {"type": "string", "description": "A name or part of one, in any case"},
-                "note": {"type": "string", "description": "One line to add to the notes"},
-            },
-            "additionalProperties": false,
-        });
+        let text = json!({ "type": "string" });
+        let schema = json!({ "type": "object", "properties": { "path": text, "symbol": text, "note": text } });
         ToolSpec::new("project_index", DESCRIPTION, schema).kind(ToolKind::Search).read_only()
     }
 

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Store;
-use super::recall::{self, Inventory, Source};
+use super::recall::{self, Catalog, Source};
+use super::{Places, Store};
 use crate::blocks::{Block, Piece, When};
 use crate::event::Notice;
 
@@ -25,12 +25,15 @@ pub(crate) struct Recollection {
 
 /// Reads what a turn with `prompt` may need, and the memories that its conversation has `held`.
 pub(crate) fn recollect(store: &Store, prompt: &str, held: &BTreeSet<String>) -> Recollection {
-    let budget = store.places.budget;
-    if budget == 0 {
+    if store.places.budget == 0 {
         return Recollection::default();
     }
-    let mut catalog = Inventory::survey(&store.places);
-    let (mut withheld, mut problems) = (std::mem::take(&mut catalog.withheld), std::mem::take(&mut catalog.problems));
+    store.recall.with(&store.places, |catalog| choose(&store.places, catalog, prompt, held))
+}
+
+fn choose(places: &Places, ranked: &Catalog, prompt: &str, held: &BTreeSet<String>) -> Recollection {
+    let (budget, catalog) = (places.budget, &ranked.inventory);
+    let (mut withheld, mut problems) = (catalog.withheld.clone(), catalog.problems.clone());
     let count = catalog.sources.len();
     let mut read = |source: &Source| match catalog.read(source) {
         Ok(entry) => Some(entry.piece(&source.label)),
@@ -43,14 +46,19 @@ pub(crate) fn recollect(store: &Store, prompt: &str, held: &BTreeSet<String>) ->
         }
     };
     let reads_all = count <= MAX_REPORTED.max(budget / LEAST_CHARS);
-    let is_held = |source: &&Source| held.contains(&source.label);
-    let wanted = catalog.sources.iter().filter(|source| reads_all || is_held(source));
-    let mut known: BTreeMap<_, _> = wanted.filter_map(|source| Some((&source.label, read(source)?))).collect();
+    let wanted: Vec<_> = if reads_all {
+        catalog.sources.iter().collect()
+    } else {
+        held.iter().filter_map(|it| catalog.find(it)).collect()
+    };
+    let mut known: BTreeMap<_, _> =
+        wanted.into_iter().filter_map(|source| Some((&source.label, read(source)?))).collect();
     let all_fit = reads_all && known.values().map(size).sum::<usize>() <= budget;
 
     let mut candidates = Vec::new();
     if !all_fit {
-        let ranking = recall::rank(&store.places, &catalog, prompt)
+        let ranking = ranked
+            .rank(places, prompt)
             .unwrap_or_else(|error| recall::Ranking { matches: Vec::new(), problems: vec![error.message] });
         let matches = ranking.matches.iter().map(|(index, _)| &catalog.sources[*index]);
         candidates.extend(matches.filter_map(|source| known.remove(&source.label).or_else(|| read(source))));

@@ -17,11 +17,12 @@ use crate::event::{Access, Change, unix_millis};
 
 const PROPOSAL_VERSION: u32 = 1;
 
-/// One project's view of memory and knowledge. Every call reads the files afresh, and blocks.
+/// One project's view of memory and knowledge. Every call sees the files as they now are, and blocks.
 #[derive(Clone, derive_more::Debug)]
 #[debug("Store {{ root: {:?}, author: {author:?} }}", places.root)]
 pub struct Store {
     pub(super) places: Arc<Places>,
+    pub(super) recall: Arc<recall::Recall>,
     author: Author,
 }
 
@@ -35,13 +36,13 @@ enum Author {
 
 impl Store {
     pub(crate) fn new(places: Places) -> Self {
-        Self { places: Arc::new(places), author: Author::User }
+        Self { places: Arc::new(places), recall: Arc::default(), author: Author::User }
     }
 
     /// The same store in an agent's hands: a change that needs the user's say becomes a [`Proposal`].
     pub fn for_agent(&self, access: Access) -> Self {
         let only_proposes = access == Access::ReadOnly || self.only_proposes();
-        Self { places: self.places.clone(), author: if only_proposes { Author::Proposer } else { Author::Agent } }
+        Self { author: if only_proposes { Author::Proposer } else { Author::Agent }, ..self.clone() }
     }
 
     /// The project's root.
@@ -71,7 +72,7 @@ impl Store {
 
     /// The memories and items that fit `query`, the best first.
     pub fn search(&self, query: &str) -> Result<Vec<Hit>, Error> {
-        recall::search(&self.places, query)
+        self.recall.with(&self.places, |catalog| catalog.search(&self.places, query))
     }
 
     /// The knowledge items of every project, by slug.
@@ -127,8 +128,7 @@ impl Store {
     pub fn accept(&self, id: &str) -> Result<Receipt, Error> {
         self.require_user("accept a proposal")?;
         let stored = StoredProposal::load(&self.places, id)?;
-        let places = Arc::new(stored.places(&self.places));
-        let receipt = Self { places, author: Author::User }.apply(stored.edit.clone())?;
+        let receipt = Self::new(stored.places(&self.places)).apply(stored.edit.clone())?;
         StoredProposal::remove(&self.places, id).map(|()| receipt)
     }
 

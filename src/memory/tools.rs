@@ -14,6 +14,12 @@ use crate::event::{Access, ToolKind};
 use crate::tool::{BlockingTool, Tool, ToolResult, ToolSpec};
 
 const MAX_RESULT_CHARS: usize = 30_000;
+/// Every request carries the tools' descriptions, so what is rarely needed is told only when it is asked for.
+const ITEM_HELP: &str = "Nothing was proposed. The user reviews each proposal. A new item needs a `title`, a `summary` \
+    of up to 800 characters, and `content` in Markdown. A `slug` is 3 to 60 of a-z, 0-9 and _, and one that starts with \
+    project_ is kept for that project alone. You may also give `artifact` (the content's name, by default overview.md), \
+    `purpose` (context, playbook, reference or pitfall), `references` (a list of absolute paths or URLs), or \
+    `archive`: true.";
 
 type Run = fn(&Store, Value) -> Result<ToolResult, Error>;
 
@@ -36,18 +42,10 @@ fn spec(name: &str, description: &str, required: &[&str], properties: Value) -> 
 
 fn reading_tools() -> [(ToolSpec, Run); 2] {
     let text = json!({ "type": "string" });
-    let search_spec = spec(
-        "memory_search",
-        "Search the memories and knowledge items that earlier sessions saved. You may not have been given them all.",
-        &["query"],
-        json!({ "query": text }),
-    );
-    let read_spec = spec(
-        "knowledge_read",
-        "Read a knowledge item's artifacts: all of them, or the one named.",
-        &["slug"],
-        json!({ "slug": text, "artifact": text }),
-    );
+    let search_spec =
+        spec("memory_search", "Search saved memories and knowledge.", &["query"], json!({ "query": text }));
+    let read_spec =
+        spec("knowledge_read", "Read a knowledge item.", &["slug"], json!({ "slug": text, "artifact": text }));
     [(search_spec.kind(ToolKind::Search).read_only(), search), (read_spec.kind(ToolKind::Read).read_only(), read)]
 }
 
@@ -55,38 +53,23 @@ fn writing_tools() -> [(ToolSpec, Run); 4] {
     let (text, flag) = (json!({ "type": "string" }), json!({ "type": "boolean" }));
     let save_spec = spec(
         "memory_save",
-        "Save one lasting fact for later sessions, such as a working command or a trap. An existing `name` is updated. \
-         `personal` is for the user's own preferences, and waits for their say. Never save a secret.",
+        "Save a lasting fact, no secret. personal: about the user.",
         &["text"],
-        json!({ "text": text, "name": text, "kind": { "type": "string", "enum": Kind::ALL }, "personal": flag }),
+        json!({ "text": text, "name": text, "kind": text, "personal": flag }),
     );
-    let forget_spec = spec(
-        "memory_forget",
-        "Archive a memory that is wrong or out of date.",
-        &["name"],
-        json!({ "name": text, "personal": flag }),
-    );
+    let forget_spec =
+        spec("memory_forget", "Archive a wrong memory.", &["name"], json!({ "name": text, "personal": flag }));
     let item_spec = spec(
         "knowledge_propose",
-        "Propose a knowledge item, or a change to one, for the user to review. A new one needs a title, a summary and \
-         content. A slug that starts with project_ is kept for that project alone.",
+        "Propose an item. Give only slug for help.",
         &["slug"],
-        json!({
-            "slug": { "type": "string", "description": "3 to 60 of a-z, 0-9 and _" },
-            "title": text,
-            "summary": { "type": "string", "description": "Up to 800 characters" },
-            "purpose": { "type": "string", "enum": ["context", "playbook", "reference", "pitfall"] },
-            "content": { "type": "string", "description": "An artifact's Markdown" },
-            "artifact": { "type": "string", "description": "Its name; overview.md by default" },
-            "references": { "type": "array", "items": text, "description": "Absolute paths or URLs" },
-            "archive": { "type": "boolean", "description": "Propose to archive the item instead" },
-        }),
+        json!({ "slug": text, "title": text, "summary": text, "content": text }),
     );
     let rule_spec = spec(
         "rules_propose",
-        "Propose a rule for AGENTS.md or KINET.md, for the user to review. It is added, unless it `replaces` some text.",
+        "Propose a rule for AGENTS.md or KINET.md.",
         &["file", "text"],
-        json!({ "file": { "type": "string", "enum": ["AGENTS.md", "KINET.md"] }, "text": text, "replaces": text }),
+        json!({ "file": text, "text": text, "replaces": text }),
     );
     let propose_rule: Run = |store, input| apply(store, parse::<RuleDraft>(input)?);
     [(save_spec, save), (forget_spec, forget), (item_spec, propose_item), (rule_spec, propose_rule)]
@@ -180,6 +163,9 @@ fn propose_item(store: &Store, input: Value) -> Result<ToolResult, Error> {
         archive: bool,
     }
     let Input { slug, title, summary, purpose, content, artifact, references, archive } = parse(input)?;
+    if !archive && references.is_none() && [&title, &summary, &purpose, &content].iter().all(|field| field.is_none()) {
+        return Ok(ITEM_HELP.into());
+    }
     if archive {
         return apply(store, Edit::ArchiveItem(super::ItemName { slug }));
     }

@@ -35,12 +35,13 @@ pub(crate) fn patch(
 
 /// The changes in a worktree that its checkout lacks. A file that is too large to keep is never applied.
 pub(crate) fn unapplied(checkpoints: &mut Checkpoints, worktree: &Worktree) -> Result<Vec<Change>, Error> {
-    let [recent, all] = [&worktree.applied, &worktree.base]
-        .map(|tree| since(checkpoints, tree).and_then(|it| checkpoints.changes(&it)));
-    Ok(recent?
+    let recent = since(checkpoints, &worktree.applied)?;
+    let all = Shift { from: Checkpoint::from([(PathBuf::new(), worktree.base.clone())]), to: recent.to.clone() };
+    let (recent, all) = (checkpoints.changes(&recent)?, checkpoints.changes(&all)?);
+    Ok(recent
         .into_iter()
         .filter(|change| !change.unkept)
-        .chain(all?.into_iter().filter(|change| change.unkept))
+        .chain(all.into_iter().filter(|change| change.unkept))
         .collect())
 }
 

@@ -122,9 +122,14 @@ pub(super) async fn catch_up(state: &mut SessionState) {
 /// Completes the change that the record says is under way, if any is. Gives the files that could not be written.
 pub(super) async fn finish(state: &mut SessionState) -> Result<Vec<PathBuf>, Error> {
     let Some(Unfinished { shift, event }) = state.record.timeline.unfinished.clone() else { return Ok(Vec::new()) };
-    let restored = state.services.keeping.with(move |it| Ok((it.restore(&shift)?, it.changes(&shift)?)));
+    let event = event.filter(|(_, seq)| *seq > state.recorder.last_seq);
+    let is_reported = event.is_some();
+    let restored = state
+        .services
+        .keeping
+        .with(move |it| Ok((it.restore(&shift)?, if is_reported { it.changes(&shift)? } else { Vec::new() })));
     let (unwritten, changes) = restored.await?;
-    if let Some((mut event, _)) = event.filter(|(_, seq)| *seq > state.recorder.last_seq) {
+    if let Some((mut event, _)) = event {
         event.files.changes = for_event(changes, &state.recorder.redactor);
         event.files.left.extend(unwritten.iter().cloned());
         state.recorder.record(None, event);

@@ -176,8 +176,12 @@ impl<'a> Supervisor<'a> {
     async fn report(&mut self, report: Report) {
         match report {
             Report::Event { agent, event } => self.event(agent, event).await,
-            Report::Deltas { id, texts, taken } => {
-                self.grammar.deltas(&mut self.state.recorder, None, &id, texts, Voice::Text);
+            Report::Deltas { agent, id, is_reasoning, texts, taken } => {
+                let (agent, voice) = (
+                    self.grammar.agent_id(&mut self.state.recorder, agent),
+                    if is_reasoning { Voice::Reasoning } else { Voice::Text },
+                );
+                self.grammar.deltas(&mut self.state.recorder, agent, &id, texts, voice);
                 let _ = taken.send(());
             }
             Report::Ask { agent, request, reply } => self.ask(agent, request, reply),
@@ -260,13 +264,14 @@ impl<'a> Supervisor<'a> {
 
     fn ask(&mut self, agent: Option<String>, mut request: ApprovalRequested, reply: oneshot::Sender<Answer>) {
         let agent = self.grammar.adopt(&mut self.state.recorder, agent, &mut request);
-        request.settled = self.verdict(&request).is_some();
+        let verdict = self.verdict(&request);
+        request.settled = verdict.is_some();
         self.state.recorder.record(agent.clone(), request.clone());
-        self.decide(Waiting { request, agent, reply });
+        self.decide(Waiting { request, agent, reply }, verdict);
     }
 
-    fn decide(&mut self, waiting: Waiting) {
-        match self.verdict(&waiting.request) {
+    fn decide(&mut self, waiting: Waiting, verdict: Option<(Answer, DecidedBy)>) {
+        match verdict {
             Some((answer, by)) => self.resolve(waiting, answer, by),
             None => {
                 self.state.handle.await_answer(&waiting.request.id);
@@ -312,7 +317,12 @@ impl<'a> Supervisor<'a> {
                 let id = self.grammar.request_tool(&mut self.state.recorder, request);
                 self.state.handle.await_result(id, self.state.recorder.last_seq, outcome);
             }
-            Control::StopAnswering => std::mem::take(&mut self.waiting).into_iter().for_each(|one| self.decide(one)),
+            Control::StopAnswering => {
+                for waiting in std::mem::take(&mut self.waiting) {
+                    let verdict = self.verdict(&waiting.request);
+                    self.decide(waiting, verdict);
+                }
+            }
             Control::Notice(notice) => self.state.recorder.record(None, notice),
         }
     }

@@ -15,6 +15,7 @@ use crate::base::error::Logged;
 use crate::event::{AgentEvent, Event};
 
 const KEPT_BYTES: usize = 256 << 10;
+const TAIL_BYTES: u64 = 4 << 10;
 const BLOCK_BYTES: u64 = 16 << 10;
 
 /// The writing end. The file only ever holds whole lines, but for a write that a kill cuts short.
@@ -105,6 +106,22 @@ impl LogReader {
         })
     }
 
+    /// The place of the last event. Most often that takes one read.
+    pub(super) fn last_place(&self) -> Result<Option<Place>, Error> {
+        let read_tail = || {
+            let length = self.file.metadata()?.len();
+            let mut tail = vec![0; length.min(TAIL_BYTES) as usize];
+            self.file.read_exact_at(&mut tail, length.saturating_sub(TAIL_BYTES)).map(|()| tail)
+        };
+        let tail = read_tail().map_err(|cause| self.error(&cause))?;
+        let line = tail.strip_suffix(b"\n").and_then(|lines| Some(&lines[memchr::memrchr(b'\n', lines)?..]));
+        if let Some(place) = line.and_then(|line| serde_json::from_slice(line).ok()) {
+            return Ok(Some(place));
+        }
+        let lines = self.whole_length().map(|length| self.lines_before(length)).map_err(|cause| self.error(&cause))?;
+        Ok(lines.map_while(Result::ok).find_map(|line| serde_json::from_slice(&line).ok()))
+    }
+
     /// The number of the last turn that began, or 0.
     pub(super) fn last_turn(&self) -> Result<u32, Error> {
         Ok(self.backwards().find_map(|event| event.map(|event| event.turn).transpose()).transpose()?.unwrap_or(0))
@@ -115,6 +132,7 @@ impl LogReader {
         let (mut lines, mut line, mut requests) = (self.lines_from(0), Vec::new(), HashMap::new());
         while lines.read_until(b'\n', &mut line).map_err(|cause| self.error(&cause))? > 0 {
             if line.starts_with(br#"{"type":"turn_started""#)
+                && memchr::memmem::find(&line, br#""request_id":"#).is_some()
                 && let Ok(Event { body: AgentEvent::TurnStarted(start), seq, .. }) = serde_json::from_slice(&line)
             {
                 requests.extend(start.request_id.zip(seq));
@@ -177,6 +195,16 @@ impl LogReader {
     fn error(&self, cause: &io::Error) -> Error {
         Error::storage("read", &self.path, cause)
     }
+}
+
+/// Where an event stands in its session.
+#[derive(Deserialize)]
+pub(super) struct Place {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub seq: u64,
+    pub turn: Option<u32>,
+    pub time: u64,
 }
 
 #[derive(Deserialize)]

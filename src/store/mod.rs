@@ -1,6 +1,7 @@
 //! Stored sessions: a folder each, with `session.json`, `events.jsonl` and a folder for each engine that needs one.
 
 mod engine_record;
+mod info;
 mod log;
 mod record;
 mod sessions;
@@ -8,9 +9,9 @@ mod timeline;
 mod upgrade;
 
 pub(crate) use engine_record::{EngineRecord, Engines, Route};
+pub use info::SessionInfo;
 pub use log::StoredEvents;
 pub(crate) use log::{EventLog, LogReader};
 pub(crate) use record::SessionRecord;
-pub use sessions::SessionInfo;
 pub(crate) use sessions::{OpenSession, SessionFiles, SessionStore};
 pub(crate) use timeline::{Mark, Marks, Undone, Unfinished, Worktree};

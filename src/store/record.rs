@@ -18,7 +18,7 @@ use crate::request::SessionSpec;
 use crate::workspace::Project;
 use crate::{Error, ErrorKind};
 
-const FORMAT: u64 = 2;
+pub(super) const FORMAT: u64 = 2;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct SessionRecord {

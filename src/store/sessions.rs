@@ -6,61 +6,21 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use serde::Serialize;
-
+use super::info::{Heading, SessionInfo};
 use super::log::{EventLog, LogReader, StoredEvents};
-use super::record::{FromLaterKinet, SessionRecord};
+use super::record::{FORMAT, FromLaterKinet, SessionRecord};
 use super::timeline::Marks;
 use crate::base::error::Logged;
 use crate::base::files::{self, Readers};
 use crate::base::redact::Redactor;
-use crate::base::{off_runtime, text};
-use crate::event::{Access, AgentEvent, Event, TurnStarted};
+use crate::base::{off_runtime, on_all_cores};
+use crate::event::{AgentEvent, Event, TurnStarted};
 use crate::workspace::Project;
 use crate::{Error, ErrorKind};
 
 const RECORD_FILE: &str = "session.json";
 const LOG_FILE: &str = "events.jsonl";
 const MARKS_FILE: &str = "turns.jsonl";
-
-/// A stored session, as a picker shows it.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[cfg_attr(feature = "serve", derive(schemars::JsonSchema))]
-#[non_exhaustive]
-pub struct SessionInfo {
-    /// The id that resumes it.
-    pub id: String,
-    /// The start of its first prompt.
-    pub title: String,
-    /// The engine that it last used.
-    pub engine: String,
-    /// Its working directory.
-    pub cwd: PathBuf,
-    /// What its agent may do.
-    pub access: Access,
-    /// How many turns it has begun.
-    pub turns: u32,
-    /// Whether its last turn has no end yet: it is running, or its process died and nobody has opened it since.
-    pub in_turn: bool,
-    /// The `seq` of its last event, or 0.
-    pub last_seq: u64,
-    /// When it was made, in Unix milliseconds.
-    pub created: u64,
-    /// The time of its last event, in Unix milliseconds.
-    pub updated: u64,
-    /// The session that it was forked from.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub forked_from: Option<String>,
-    /// The root of its worktree, if it has one. `cwd` is then the folder in the checkout.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub worktree: Option<PathBuf>,
-    /// The name that it shares with the other attempts at its task.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub comparison: Option<String>,
-    /// Why it cannot be resumed, if its record cannot be read. The other fields then come from its log.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub damaged: Option<String>,
-}
 
 /// Every method blocks.
 #[derive(Debug, Clone)]
@@ -191,45 +151,25 @@ impl SessionStore {
         })
     }
 
-    /// One session that cannot be read does not hide the others.
+    /// The latest first. One session that cannot be read does not hide the others.
     pub(crate) fn list(&self) -> Result<Vec<SessionInfo>, Error> {
-        Ok(self.ids_by_last_use()?.iter().filter_map(|id| self.info(id).or_log("list a session")).collect())
+        let read = |id: &String| self.info(id).or_log("list a session");
+        let mut all: Vec<_> = on_all_cores(&self.ids()?, read).into_iter().flatten().collect();
+        all.sort_unstable_by(|a, b| (b.updated, &b.id).cmp(&(a.updated, &a.id)));
+        Ok(all)
     }
 
     pub(crate) fn info(&self, id: &str) -> Result<SessionInfo, Error> {
         let log = LogReader::open(&self.log_path(id))?;
-        let last = log.backwards().next().transpose()?;
-        let is_open = |last: &Event| last.turn.is_some() && !matches!(last.body, AgentEvent::TurnEnded(_));
-        let (in_turn, last_seq) = last.as_ref().map_or((false, 0), |last| (is_open(last), last.seq.unwrap_or(0)));
-        let (id, turns, updated) = (id.to_owned(), log.last_turn()?, last.map(|event| event.time));
-        let record = self.record(&id);
-        let worktree = record.as_ref().ok().and_then(|it| Some(it.worktree.as_ref()?.root.clone()));
-        let comparison = record.as_ref().ok().and_then(|it| it.comparison.clone());
-        let (title, engine, cwd, access, created, forked_from, damaged) = match record {
-            Ok(it) => (it.title, it.engine, it.cwd, it.access, it.created, it.parent.map(|parent| parent.id), None),
-            Err(error) => {
-                let Some(it) = self.first_turn(&id)? else { return Err(error) };
-                let title = text::summary(&it.prompt, 80);
-                (title, it.engine, it.cwd, it.access, updated.unwrap_or(0), it.forked_from, Some(error.message))
-            }
+        let bytes = fs::read(self.folder.join(id).join(RECORD_FILE)).unwrap_or_default();
+        let heading = match serde_json::from_slice::<Heading>(&bytes) {
+            Ok(heading) if heading.version == FORMAT => heading,
+            _ => match self.record(id) {
+                Ok(record) => record.into(),
+                Err(error) => Heading::of_damaged(self.first_turn(id)?.ok_or_else(|| error.clone())?, error.message),
+            },
         };
-        let updated = updated.unwrap_or(created);
-        Ok(SessionInfo {
-            id,
-            title,
-            engine,
-            cwd,
-            access,
-            turns,
-            in_turn,
-            last_seq,
-            created,
-            updated,
-            forked_from,
-            worktree,
-            comparison,
-            damaged,
-        })
+        heading.with_log(id.to_owned(), &log)
     }
 
     fn first_turn(&self, id: &str) -> Result<Option<TurnStarted>, Error> {
@@ -266,14 +206,17 @@ impl SessionStore {
         self.folder.join(id).join(LOG_FILE)
     }
 
-    fn ids_by_last_use(&self) -> Result<Vec<String>, Error> {
+    fn ids(&self) -> Result<Vec<String>, Error> {
         let entries = match fs::read_dir(&self.folder) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
             entries => entries.map_err(|cause| Error::storage("list", &self.folder, &cause))?,
         };
+        Ok(entries.flatten().filter_map(|entry| entry.file_name().into_string().ok()).collect())
+    }
+
+    fn ids_by_last_use(&self) -> Result<Vec<String>, Error> {
         let last_use = |id: String| Some((fs::metadata(self.log_path(&id)).ok()?.modified().ok()?, id));
-        let mut ids: Vec<(SystemTime, String)> =
-            entries.flatten().filter_map(|entry| last_use(entry.file_name().into_string().ok()?)).collect();
+        let mut ids: Vec<(SystemTime, String)> = self.ids()?.into_iter().filter_map(last_use).collect();
         ids.sort_unstable_by(|a, b| b.cmp(a));
         Ok(ids.into_iter().map(|(_, id)| id).collect())
     }

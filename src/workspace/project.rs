@@ -35,8 +35,7 @@ struct Card {
 impl Project {
     pub(crate) fn locate(cwd: &Path, kinet_home: &Path) -> Result<Self, Error> {
         let cwd = existing_folder(cwd, "`.cwd()`")?;
-        let repository =
-            cwd.ancestors().find(|folder| folder.join(".git").exists() && !is_placeholder(&folder.join(".git")));
+        let repository = cwd.ancestors().find(|folder| is_repository(folder));
         let root = repository.unwrap_or(&cwd).to_owned();
         let card = identity(&root).map(|name| kinet_home.join("projects").join(name).with_extension("json"));
         let read = |card| serde_json::from_slice(&files::read_bytes(card, MAX_POINTER_BYTES).ok()?).ok();
@@ -109,6 +108,10 @@ impl Project {
         let inside = resolved.strip_prefix(&self.root);
         inside.is_ok_and(|inside| inside.iter().all(|part| !part.eq_ignore_ascii_case(".git")))
     }
+}
+
+pub(super) fn is_repository(folder: &Path) -> bool {
+    folder.join(".git").exists() && !is_placeholder(&folder.join(".git"))
 }
 
 /// Resolves a folder that the user named with `option`.

@@ -3,7 +3,9 @@
 use std::mem::take;
 use std::path::PathBuf;
 
-use crate::Error;
+use crate::base::error::Logged;
+use crate::base::files::{self, Readers};
+use crate::base::off_runtime;
 use crate::blocks::{Happened, Piece, Receipt, paragraphs};
 use crate::engine::TurnIo;
 use crate::event::{ToolKind, ToolStarted};
@@ -11,31 +13,18 @@ use crate::event::{ToolKind, ToolStarted};
 #[derive(derive_new::new)]
 pub(super) struct LateRules<'a> {
     io: &'a TurnIo,
-    /// A file that the agent reads before each request.
-    file: Option<&'a PathBuf>,
+    /// A folder whose files the agent adds to a call's result, and then removes.
+    mailbox: Option<&'a PathBuf>,
     /// The names of the files that the agent loads by itself, when it reads anything beside or below one.
     loads_on_read: &'a [String],
-    /// What the file holds.
-    #[new(default)]
-    filed: String,
     /// What waits for the next words that the model can be given.
     #[new(default)]
     unsent: Vec<(Receipt, String)>,
     #[new(default)]
     on_the_way: Vec<Receipt>,
-    /// What lasts only for this turn, as it is in the file.
-    #[new(default)]
-    passing: Vec<Receipt>,
 }
 
 impl LateRules<'_> {
-    /// Adds to the file, if there is one.
-    pub async fn file(&mut self, text: &str) -> Result<(), Error> {
-        let Some(file) = self.file else { return Ok(()) };
-        self.filed = paragraphs([&self.filed, text]);
-        tokio::fs::write(file, &self.filed).await.map_err(|cause| Error::storage("write", file, &cause))
-    }
-
     /// Takes the rules that a call brings up, or that a compaction took. Says whether the call has to wait for them.
     pub async fn gather(&mut self, call: Option<&ToolStarted>) -> bool {
         let holds = if let Some(call) = call { self.io.holds(call).await } else { false };
@@ -49,14 +38,14 @@ impl LateRules<'_> {
             let (receipt, text) =
                 (late.receipt(), late.text_of(|it: &Piece| !it.path.as_ref().is_some_and(loads_itself)));
             self.io.note(Happened::Queued(receipt)).await;
-            if text.is_empty() || self.file.is_some() && self.file(&text).await.is_ok() {
-                self.on_the_way.push(receipt);
-                self.passing.extend(self.file.map(|_| receipt));
-            } else {
-                self.unsent.push((receipt, text));
-            }
+            if text.is_empty() { self.on_the_way.push(receipt) } else { self.unsent.push((receipt, text)) }
         }
-        holds || call.is_some_and(|call| call.kind == ToolKind::Edit) && !self.unsent.is_empty()
+        let is_held = holds || call.is_some_and(|call| call.kind == ToolKind::Edit) && !self.unsent.is_empty();
+        if let Some(mailbox) = self.mailbox.filter(|_| !is_held && !self.unsent.is_empty()) {
+            let (path, text) = (mailbox.join(format!("{}.md", uuid::Uuid::new_v4())), self.with(""));
+            off_runtime(move || files::replace(&path, text.as_bytes(), Readers::Owner)).await.or_log("pass a rule on");
+        }
+        is_held
     }
 
     /// `words` for the model, after the rules that it lacks.
@@ -68,18 +57,28 @@ impl LateRules<'_> {
 
     /// Notes that the model has read what was on its way.
     pub async fn arrive(&mut self) {
-        for receipt in take(&mut self.on_the_way) {
-            self.io.note(Happened::Accepted(receipt)).await;
+        if !self.on_the_way.is_empty() && self.uncollected().await.is_empty() {
+            for receipt in take(&mut self.on_the_way) {
+                self.io.note(Happened::Accepted(receipt)).await;
+            }
         }
     }
 
-    /// Leaves what the conversation will not hold to the next turn's message.
+    /// Leaves what the conversation does not hold to the next turn's message.
     pub async fn close(mut self, has_completed: bool) {
-        self.passing.extend(self.unsent.iter().map(|(receipt, _)| receipt));
-        self.passing.extend(self.on_the_way.iter().filter(|_| !has_completed));
-        self.passing.sort();
-        for receipt in self.passing.into_iter().rev() {
+        if has_completed {
+            self.arrive().await;
+        }
+        for path in self.uncollected().await {
+            tokio::fs::remove_file(path).await.or_log("take back a rule");
+        }
+        for receipt in self.on_the_way.into_iter().chain(self.unsent.into_iter().map(|(receipt, _)| receipt)).rev() {
             self.io.note(Happened::Rejected(receipt)).await;
         }
+    }
+
+    async fn uncollected(&self) -> Vec<PathBuf> {
+        let Some(mailbox) = self.mailbox.cloned() else { return Vec::new() };
+        off_runtime(move || mailbox.read_dir().into_iter().flatten().flatten().map(|it| it.path()).collect()).await
     }
 }

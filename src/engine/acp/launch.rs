@@ -21,6 +21,7 @@ use crate::{Access, Error};
 /// What a running agent was given.
 pub(super) struct Site {
     pub rules_file: PathBuf,
+    pub mailbox: PathBuf,
     pub shell: Option<LentShell>,
     pub server: Option<ToolServer>,
     pub tools: Vec<HostTool>,
@@ -63,8 +64,9 @@ fn furnish(mut executable: Executable, setup: &Setup) -> Result<(Executable, Sit
     executable.locate()?;
     refuse_what_would_run(&executable, setup)?;
     let (dialect, scratch) = (executable.manifest.acp.clone(), ScratchFolder::new(&executable.environment)?);
-    let [folder, temporary, rules_file] = ["kinet", "tmp", "kinet/rules.md"].map(|name| scratch.path().join(name));
-    files::create_private_dir(&folder).and(files::create_private_dir(&temporary))?;
+    let [folder, temporary, rules_file, mailbox] =
+        ["kinet", "tmp", "kinet/rules.md", "kinet/late"].map(|name| scratch.path().join(name));
+    files::create_private_dir(&mailbox).and(files::create_private_dir(&temporary))?;
     let is_confined = setup.access != Access::Full;
     let confine = || Confines::for_agent(&executable, &setup.bounds, scratch.path());
     let confines = (is_confined && !dialect.asks).then(confine).transpose().map_err(|error| {
@@ -107,7 +109,7 @@ fn furnish(mut executable: Executable, setup: &Setup) -> Result<(Executable, Sit
             }
         }
     }
-    Ok((executable, Site { rules_file, shell, server: None, tools: Vec::new(), confines, folder: scratch }))
+    Ok((executable, Site { rules_file, mailbox, shell, server: None, tools: Vec::new(), confines, folder: scratch }))
 }
 
 fn refuse_what_would_run(Executable { manifest, .. }: &Executable, setup: &Setup) -> Result<(), Error> {

@@ -58,7 +58,7 @@ pub(super) struct Translator<'a> {
     #[new(default)]
     pub status: Option<i64>,
     #[new(default)]
-    texts: OpenTexts<String>,
+    pub texts: OpenTexts<String>,
     #[new(default)]
     text_count: u32,
     /// The message that holds a compaction's summary.
@@ -115,17 +115,16 @@ impl Translator<'_> {
         None
     }
 
-    pub fn is_in_mid_text(&self) -> bool {
-        !self.texts.is_empty()
-    }
-
     pub fn retry(&mut self, reason: &str) {
         self.texts.close_all().iter().for_each(|void| self.out.emit(None, void.retracted()));
         self.out.emit(None, Notice::warning("retry", format!("The agent tries again: {}", reason.trim())));
     }
 
     pub fn close_texts(&mut self) {
-        self.texts.close_all().iter().for_each(|text| self.out.emit(None, text.completed()));
+        for text in self.texts.close_all() {
+            self.state.unmeasured_bytes += text.so_far.len();
+            self.out.emit(None, text.completed());
+        }
     }
 
     /// Takes what an update or a request tells of a call.
@@ -174,6 +173,7 @@ impl Translator<'_> {
         let ToolCall { output, exit_code, changes, refused, .. } = call;
         let status =
             refused.unwrap_or(if exit_code.is_some_and(|code| code != 0) { ToolStatus::Failed } else { status });
+        self.state.unmeasured_bytes += output.len();
         let changes = if status == ToolStatus::Ok { changes } else { Vec::new() };
         self.out.emit(None, ToolCompleted { id, status, output: Some(output), truncated: false, exit_code, changes });
     }

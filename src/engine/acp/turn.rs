@@ -10,7 +10,7 @@ use super::launch::Site;
 use super::opening::Opened;
 use super::permission::Gate;
 use super::translate::{Signal, State, Translator};
-use super::wire::{Block, Call, Choice, Notified, Offered, Outcome, Request, Stopped};
+use super::wire::{Block, Call, Choice, Notified, Offered, Outcome, Request, Stopped, more_of_answer};
 use crate::base::off_runtime;
 use crate::blocks::{Blocks, Happened, Receipt, Survivors, paragraphs};
 use crate::engine::kit::rpc::{self, Failure, Id, Message, Payload};
@@ -63,8 +63,6 @@ impl Protocol for Turn<'_> {
         match Message::parse(line) {
             Message::Notification(method, params) if method == "session/update" => {
                 let ours = params.parse::<Notified>().ok().filter(|it| it.session_id == self.session.id);
-                let is_history = ours.as_ref().is_some_and(|it| it.update.content.is_some());
-                self.translator.state.unmeasured_bytes += if is_history { line.len() } else { 0 };
                 if let Some(signal) = ours.and_then(|it| self.translator.take(it.update)) {
                     self.take_signal(signal).await;
                 }
@@ -93,6 +91,13 @@ impl Protocol for Turn<'_> {
         self.outcome.take()
     }
 
+    fn open_answer(&mut self) -> Option<(String, impl FnMut(&[u8]) -> Option<String> + Send)> {
+        let (open, session) = (self.translator.texts.last_answer()?, &self.session.id);
+        Some((open.id.clone(), |line: &[u8]| {
+            more_of_answer(line, session, &open.key).inspect(|it| open.so_far.push_str(it))
+        }))
+    }
+
     fn interrupt(&mut self) {
         self.is_stopping = true;
         self.cancel();
@@ -117,10 +122,10 @@ impl<'a> Turn<'a> {
         state: &'a mut State,
         io: &'a TurnIo,
     ) -> Self {
-        let file = (manifest.injection.channel == INSTRUCTIONS_FILE).then_some(&site.rules_file);
+        let mailbox = manifest.acp.collects_rules.then_some(&site.mailbox);
         let loads_on_read = if super::launch::is_trusted(setup) { &manifest.acp.loads_on_read[..] } else { &[] };
         let (translator, rules) =
-            (Translator::new(&manifest.acp, setup, &site.tools, state), LateRules::new(io, file, loads_on_read));
+            (Translator::new(&manifest.acp, setup, &site.tools, state), LateRules::new(io, mailbox, loads_on_read));
         let (receipt, is_accepted, asked, blank, untold, again, retries, is_stopping, is_paused, outcome) =
             Default::default();
         let gate = Gate::new(setup, site.shell.as_ref());
@@ -147,7 +152,10 @@ impl<'a> Turn<'a> {
     }
 
     pub async fn begin(&mut self, blocks: &Blocks, input: &TurnInput) -> Result<(), Error> {
-        self.rules.file(&blocks.standing()).await?;
+        if self.manifest.injection.channel == INSTRUCTIONS_FILE {
+            let file = &self.site.rules_file;
+            tokio::fs::write(file, blocks.standing()).await.map_err(|cause| Error::storage("write", file, &cause))?;
+        }
         self.site.server.iter().for_each(|server| drop(server.turn.send_replace(Some(self.io.clone()))));
         let head = paragraphs([blocks.head(), input.schema.as_ref().map(schema::in_words).unwrap_or_default()]);
         let is_like_a_command = head.is_empty() && input.prompt.trim_start().starts_with(['/', '$']);
@@ -285,7 +293,7 @@ impl<'a> Turn<'a> {
         let error = failed(self.manifest, &failure);
         self.retries += 1;
         let may_retry = error.kind == ErrorKind::Network && self.retries < MAX_RETRIES && !self.is_stopping;
-        if may_retry && self.translator.is_in_mid_text() {
+        if may_retry && !self.translator.texts.is_empty() {
             self.translator.retry(&failure.message);
             let (text, images) = self.again.clone();
             return self.prompt(&text, &images);

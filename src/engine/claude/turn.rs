@@ -74,9 +74,9 @@ impl Protocol for Turn<'_> {
         self.control.translator.steer(send::new_id(), text);
     }
 
-    fn open_answer(&self) -> Option<(&str, impl Fn(&[u8]) -> Option<String> + Send)> {
+    fn open_answer(&mut self) -> Option<(String, impl FnMut(&[u8]) -> Option<String> + Send)> {
         let (id, index) = self.control.translator.texts.open_answer()?;
-        Some((id, move |line: &[u8]| {
+        Some((id.to_owned(), move |line: &[u8]| {
             plain_delta::read(line).and_then(|(found, text)| (found == index).then_some(text))
         }))
     }

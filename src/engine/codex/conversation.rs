@@ -9,7 +9,7 @@ use super::launch::{Start, launch};
 use super::policy::MAX_INSTRUCTION_BYTES;
 use super::prefix::Outgoing;
 use super::rpc::Connection;
-use super::state::State;
+use super::state::{ANY_TOOLS, State};
 use super::translate::Translator;
 use super::turn::{Running, Turn};
 use super::{dynamic_tools, policy};
@@ -46,6 +46,9 @@ impl CodexConversation {
 
     async fn launch(&mut self, expected_files: &str) -> Result<(Process, Running), Error> {
         let tools = dynamic_tools::specs_fingerprint(&self.setup);
+        if tools.is_some() && self.state.tools.as_deref() == Some(ANY_TOOLS) {
+            self.state.tools.clone_from(&tools);
+        }
         let start = match &self.state.thread {
             None => {
                 self.state = State::default();

@@ -6,6 +6,9 @@ use super::history::History;
 use super::translate::Reading;
 use crate::engine::kit::SavedState;
 
+/// Stands for whichever tools the thread is next resumed with.
+pub(super) const ANY_TOOLS: &str = "any";
+
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(super) struct State {
     /// Set once the thread has taken a prompt, since Codex stores none before that.
@@ -24,5 +27,10 @@ pub(super) struct State {
 
 impl SavedState for State {
     const ENGINE: &str = "Codex";
-    const VERSION: u64 = 1;
+    const VERSION: u64 = 2;
+
+    /// kinet's own tools were worded differently then, which is no reason to give up the thread.
+    fn upgrade(saved: &mut serde_json::Value, _: u64) {
+        saved.get_mut("tools").filter(|tools| !tools.is_null()).into_iter().for_each(|tools| *tools = ANY_TOOLS.into());
+    }
 }

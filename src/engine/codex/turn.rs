@@ -13,7 +13,7 @@ use super::prefix::{Outgoing, Parcel};
 use super::send::{Call, Input};
 use super::state::State;
 use super::translate::{Signal, Translator};
-use super::wire::{Body, Frame, Notification, ServerRequest, ToolCall, TurnOpened};
+use super::wire::{Body, Frame, Notification, ServerRequest, ToolCall, TurnOpened, more_of_answer};
 use super::{dynamic_tools, failure};
 use crate::Error;
 use crate::blocks::{Blocks, Happened};
@@ -159,6 +159,14 @@ impl Protocol for Turn<'_> {
             parcel.message = prefix.plus_tokens(RESTATED.len());
         }
         self.send_steer(&text, parcel, None);
+    }
+
+    fn open_answer(&mut self) -> Option<(String, impl FnMut(&[u8]) -> Option<String> + Send)> {
+        let is_running = !self.translator.is_stopped();
+        let open = self.translator.threads.main_answer().filter(|_| is_running)?;
+        Some((open.id.clone(), |line: &[u8]| {
+            more_of_answer(line, &open.key).inspect(|more| open.so_far.push_str(more))
+        }))
     }
 
     fn can_steer(&self) -> bool {

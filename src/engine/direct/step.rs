@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use futures::FutureExt;
+
 use super::entry::Part;
 use super::providers::{Client, Delta, Reply, Request, explain, recover};
 use crate::Error;
@@ -9,6 +11,7 @@ use crate::engine::TurnIo;
 use crate::engine::kit::{OpenTexts, Voice};
 use crate::event::{Notice, Usage, unix_millis};
 
+const LONGEST_RUN: usize = 256;
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 /// A provider that asks for a longer wait fails the turn, and the error says when to try again.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
@@ -105,21 +108,34 @@ impl<'a> Steps<'a> {
 
     async fn stream(&mut self, client: &Client, body: bytes::Bytes) -> Result<Reply, Error> {
         let mut response = client.send(body).await?;
-        while let Some(payload) = response.next_payload().await? {
+        let (mut run, mut next) = (Vec::new(), response.next_payload().await);
+        while let Some(payload) = next? {
             self.io.raw(&payload).await;
-            for delta in response.decode(&payload)? {
-                self.show(delta).await;
+            let decoded = response.decode(&payload).map(|deltas| run.extend(deltas));
+            // Deltas that are ready together are reported together.
+            let may_wait = decoded.is_ok() && run.len() < LONGEST_RUN && !self.io.wants_raw();
+            let ready = may_wait.then(|| response.next_payload().now_or_never()).flatten();
+            if !matches!(ready, Some(Ok(Some(_)))) {
+                self.show(std::mem::take(&mut run)).await;
             }
+            decoded?;
+            next = match ready {
+                Some(ready) => ready,
+                None => response.next_payload().await,
+            };
         }
         response.finish().await
     }
 
-    async fn show(&mut self, Delta { block, voice, text }: Delta) {
-        if text.is_empty() || self.is_aside {
-            return;
+    async fn show(&mut self, mut deltas: Vec<Delta>) {
+        deltas.retain(|delta| !delta.text.is_empty() && !self.is_aside);
+        for run in deltas.chunk_by_mut(|one, next| (one.block, one.voice) == (next.block, next.voice)) {
+            let (block, voice) = (run[0].block, run[0].voice);
+            let open = self.open.get_or_open(&block, voice, || (format!("text_{}", uuid::Uuid::new_v4().simple()), ()));
+            let texts: Vec<_> = run.iter_mut().map(|delta| std::mem::take(&mut delta.text)).collect();
+            open.so_far.extend(texts.iter().map(String::as_str));
+            self.io.emit_deltas(&open.id, voice == Voice::Reasoning, texts).await;
         }
-        let open = self.open.get_or_open(&block, voice, || (format!("text_{}", uuid::Uuid::new_v4().simple()), ()));
-        self.io.emit(open.push(text)).await;
     }
 
     /// Some local servers drop whatever exceeds their window, and only their token count shows it.

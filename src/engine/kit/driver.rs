@@ -59,7 +59,7 @@ pub trait Protocol: Send {
     /// A short cut for streaming: the id of the main agent's open answer, and a reader that gives the text of a line
     /// which only adds to it. Such lines are reported in runs, and do not come to [`take_line`](Self::take_line).
     #[allow(clippy::type_complexity, reason = "a closure's type cannot be given a name")]
-    fn open_answer(&self) -> Option<(&str, impl Fn(&[u8]) -> Option<String> + Send)> {
+    fn open_answer(&mut self) -> Option<(String, impl FnMut(&[u8]) -> Option<String> + Send)> {
         None::<(_, fn(&[u8]) -> _)>
     }
 }
@@ -186,7 +186,7 @@ async fn pass_on_deltas(
     protocol: &mut impl Protocol,
     io: &TurnIo,
 ) -> Option<Output> {
-    let Some((id, read)) = protocol.open_answer().filter(|_| !io.wants_raw()) else { return Some(first) };
+    let Some((id, mut read)) = protocol.open_answer().filter(|_| !io.wants_raw()) else { return Some(first) };
     let (mut texts, mut bytes, mut next) = (Vec::new(), 0, Some(first));
     while let Some(Output::Line(line)) = &next
         && let Some(text) = read(line)
@@ -195,6 +195,6 @@ async fn pass_on_deltas(
         texts.push(text);
         next = if bytes < RUN_BYTES { process.buffered().or_else(|| process.next().now_or_never()) } else { None };
     }
-    io.emit_deltas(id, texts).await;
+    io.emit_deltas(&id, false, texts).await;
     next
 }

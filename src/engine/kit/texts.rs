@@ -68,6 +68,11 @@ impl<K, X> OpenTexts<K, X> {
         &mut self.0[index]
     }
 
+    /// The text that was opened last, if it is an answer.
+    pub fn last_answer(&mut self) -> Option<&mut OpenText<K, X>> {
+        self.0.last_mut().filter(|text| text.voice == Voice::Text)
+    }
+
     /// Removes the oldest text that `is_it` picks.
     pub fn close_first(&mut self, is_it: impl Fn(&OpenText<K, X>) -> bool) -> Option<OpenText<K, X>> {
         self.0.extract_if(.., |text| is_it(text)).next()

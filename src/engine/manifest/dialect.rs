@@ -20,6 +20,7 @@ pub(crate) struct Dialect {
     pub keeps_cancelled_prompts: bool,
     pub servers_need_trust: bool,
     pub runs_untrusted: Vec<String>,
+    pub collects_rules: bool,
     pub loads_on_read: Vec<String>,
     pub launch: Vec<Launch>,
 }

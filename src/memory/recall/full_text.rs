@@ -1,5 +1,6 @@
 //! Ranking by SQLite's FTS5. The database is a cache of the files, and is rebuilt whenever it is unusable.
 
+use std::cell::{OnceCell, RefCell};
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
@@ -7,8 +8,8 @@ use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 
 use super::inventory::{Inventory, MAX_HITS, Ranking, Source};
 use crate::base::error::Logged;
-use crate::base::files;
 use crate::base::text::{fingerprint, head};
+use crate::base::{files, on_all_cores};
 use crate::memory::Places;
 use crate::{Error, ErrorKind};
 
@@ -22,63 +23,94 @@ const TABLES: &str = "
     CREATE VIRTUAL TABLE IF NOT EXISTS words
         USING fts5 (terms, content = '', contentless_delete = 1, tokenize = 'porter unicode61 remove_diacritics 2');";
 
-pub(super) fn rank(places: &Places, inventory: &Inventory, query: &[String]) -> Result<Ranking, Error> {
-    let stamps = stamps(&inventory.sources);
-    let ask = |db: rusqlite::Result<Connection>| ask(db?, inventory, &stamps, query);
-    let folder = places.home.join("cache/recall");
-    if places.caches
-        && stamps.len() >= WORTH_A_FILE
-        && files::create_private_dir(&folder).or_log("keep a recall cache").is_some()
-    {
-        let name = fingerprint(places.root.as_os_str().as_encoded_bytes());
-        let path = folder.join(format!("{}-1.sqlite", head(&name, 16)));
-        for _ in 0..2 {
-            match ask(Connection::open(&path)) {
-                Ok(ranking) => return Ok(ranking),
-                Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => break,
-                Err(error) => {
-                    tracing::debug!("rebuilding the recall cache: {:?}", error.sqlite_error_code());
-                    std::fs::remove_file(&path).or_log("remove the recall cache");
-                }
-            }
-        }
-    }
-    ask(Connection::open_in_memory())
-        .map_err(|cause| Error::new(ErrorKind::Storage, format!("memory cannot be searched: {cause}")).caused_by(cause))
-}
+/// A term that more sources hold is left out of a query that has a rarer one. It would add little, and scoring each of
+/// its holders is most of a search's time.
+const COMMON: i64 = 1_000;
 
 /// Each source's index, by its stamp.
 type Stamps = HashMap<i64, usize>;
 
-/// Asking the file system is most of a recall's time, so two threads do it.
-fn stamps(sources: &[Source]) -> Stamps {
-    let of = |sources: &[Source]| sources.iter().map(Source::stamp).collect::<Vec<_>>();
-    let (first, second) = sources.split_at(if sources.len() < 1_000 { 0 } else { sources.len() / 2 });
-    std::thread::scope(|scope| {
-        let helper = (!first.is_empty()).then(|| std::thread::Builder::new().spawn_scoped(scope, || of(first)));
-        let second = of(second);
-        let first = helper.and_then(|helper| helper.ok()?.join().ok()).unwrap_or_else(|| of(first));
-        first.into_iter().chain(second).zip(0..).collect()
-    })
+/// It serves one inventory.
+#[derive(Default)]
+pub(super) struct Ranker {
+    stamps: OnceCell<Stamps>,
+    /// The database, with its version when it was found to match the inventory.
+    open: RefCell<Option<(Connection, i64)>>,
 }
 
-fn ask(mut db: Connection, inventory: &Inventory, stamps: &Stamps, query: &[String]) -> rusqlite::Result<Ranking> {
+impl Ranker {
+    pub(super) fn rank(&self, places: &Places, inventory: &Inventory, query: &[String]) -> Result<Ranking, Error> {
+        let stamps =
+            self.stamps.get_or_init(|| on_all_cores(&inventory.sources, Source::stamp).into_iter().zip(0..).collect());
+        let ask = |db: rusqlite::Result<Connection>, matched: Option<i64>| {
+            let mut db = db?;
+            let (ranking, version) = ask(&mut db, matched, inventory, stamps, query)?;
+            self.open.replace(Some((db, version)));
+            Ok::<_, rusqlite::Error>(ranking)
+        };
+        if let Some(Ok(ranking)) = self.open.take().map(|(db, version)| ask(Ok(db), Some(version))) {
+            return Ok(ranking);
+        }
+        let folder = places.home.join("cache/recall");
+        if places.caches
+            && stamps.len() >= WORTH_A_FILE
+            && files::create_private_dir(&folder).or_log("keep a recall cache").is_some()
+        {
+            let name = fingerprint(places.root.as_os_str().as_encoded_bytes());
+            let path = folder.join(format!("{}-1.sqlite", head(&name, 16)));
+            for _ in 0..2 {
+                match ask(Connection::open(&path), None) {
+                    Ok(ranking) => return Ok(ranking),
+                    Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => break,
+                    Err(error) => {
+                        tracing::debug!("rebuilding the recall cache: {:?}", error.sqlite_error_code());
+                        std::fs::remove_file(&path).or_log("remove the recall cache");
+                    }
+                }
+            }
+        }
+        ask(Connection::open_in_memory(), None).map_err(|cause| {
+            Error::new(ErrorKind::Storage, format!("memory cannot be searched: {cause}")).caused_by(cause)
+        })
+    }
+}
+
+/// Brings the database up to date, unless it still has the version that `matched`. Gives its version too.
+fn ask(
+    db: &mut Connection,
+    matched: Option<i64>,
+    inventory: &Inventory,
+    stamps: &Stamps,
+    query: &[String],
+) -> rusqlite::Result<(Ranking, i64)> {
     db.busy_timeout(Duration::from_secs(2))?;
     db.execute_batch(TABLES)?;
     let db = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    refresh(&db, inventory, stamps)?;
+    let version = db.query_row("PRAGMA data_version", [], |row| row.get(0))?;
+    if matched != Some(version) {
+        refresh(&db, inventory, stamps)?;
+    }
     let broken = "SELECT problem FROM source WHERE problem IS NOT NULL";
     let problems = db.prepare(broken)?.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
     let mut ranking = Ranking { matches: Vec::new(), problems };
-    if !query.is_empty() {
-        let any_term = query.iter().map(|term| format!("\"{term}\"")).collect::<Vec<_>>().join(" OR ");
+    let (mut rare, mut common) = (Vec::new(), Vec::new());
+    for term in query.iter().map(|term| format!("\"{term}\"")) {
+        let mut count = db.prepare_cached("SELECT count(*) FROM (SELECT 1 FROM words(?) LIMIT ?)")?;
+        match count.query_row((&term, COMMON), |row| row.get(0))? {
+            0 => {}
+            COMMON => common.push(term),
+            _ => rare.push(term),
+        }
+    }
+    let any_term = if rare.is_empty() { common } else { rare }.join(" OR ");
+    if !any_term.is_empty() {
         let mut best = db.prepare("SELECT rowid, -bm25(words) AS score FROM words(?) ORDER BY score DESC LIMIT ?")?;
         for row in best.query_map((any_term, MAX_HITS as i64), |row| Ok((row.get(0)?, row.get(1)?)))? {
             let (stamp, score): (i64, f64) = row?;
             ranking.matches.extend(stamps.get(&stamp).map(|index| (*index, score)));
         }
     }
-    db.commit().map(|()| ranking)
+    db.commit().map(|()| (ranking, version))
 }
 
 fn refresh(db: &Connection, inventory: &Inventory, stamps: &Stamps) -> rusqlite::Result<()> {

@@ -69,11 +69,14 @@ pub(in crate::memory) struct Ranking {
 }
 
 impl Inventory {
-    pub(in crate::memory) fn survey(places: &Places) -> Self {
+    /// All but the memories on the shelves, which can be very many.
+    pub(super) fn of_the_rest(places: &Places) -> Self {
         let mut inventory = Self::default();
         for folder in Folder::each(places, (!places.delivers_project).then_some(Shelf::Personal)) {
-            let added = folder.and_then(|folder| inventory.add_shelf(places, folder));
-            inventory.problems.extend(added.err().map(|error| error.message));
+            match folder {
+                Ok(folder) => inventory.folders.push(folder),
+                Err(error) => inventory.problems.push(error.message),
+            }
         }
         if places.delivers_project && places.has_project_folder() {
             inventory.add_notes(places, KNOWLEDGE_FILE, KnowledgeFile::read(places).map(KnowledgeFile::users_text));
@@ -92,14 +95,37 @@ impl Inventory {
         }
     }
 
-    fn add_shelf(&mut self, places: &Places, folder: Folder) -> Result<(), Error> {
-        let (prefix, index) = (places.label(&folder.path), self.folders.len());
-        self.sources.extend(folder.scan()?.into_iter().map(|(name, file)| Source {
-            label: [&prefix, "/", &name, ".md"].concat(),
-            origin: Origin::Unread { folder: index, name, file },
-        }));
-        self.folders.push(folder);
-        Ok(())
+    pub(super) fn shelves(&self) -> Vec<PathBuf> {
+        self.folders.iter().map(|folder| folder.path.clone()).collect()
+    }
+
+    /// Changes with anything that it holds so far.
+    pub(super) fn stamp(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        let withheld: Vec<_> = self.withheld.iter().map(|piece| (&piece.report.source, &piece.report.reason)).collect();
+        (self.shelves(), Vec::from_iter(self.sources.iter().map(Source::stamp)), withheld, &self.problems)
+            .hash(&mut hasher);
+        hasher.finish()
+    }
+
+    pub(super) fn with_shelves(mut self, places: &Places) -> Self {
+        for (index, folder) in self.folders.iter().enumerate() {
+            let prefix = places.label(&folder.path);
+            let source = |(name, file): (String, _)| Source {
+                label: [&prefix, "/", &name, ".md"].concat(),
+                origin: Origin::Unread { folder: index, name, file },
+            };
+            match folder.scan() {
+                Ok(found) => self.sources.extend(found.into_iter().map(source)),
+                Err(error) => self.problems.push(error.message),
+            }
+        }
+        self.sources.sort_unstable_by(|one, other| one.label.cmp(&other.label));
+        self
+    }
+
+    pub(in crate::memory) fn find(&self, label: &str) -> Option<&Source> {
+        self.sources.binary_search_by(|source| source.label.as_str().cmp(label)).ok().map(|index| &self.sources[index])
     }
 
     fn add_notes(&mut self, places: &Places, file: &str, text: Result<String, Error>) {
@@ -133,7 +159,6 @@ impl Inventory {
 
 impl Source {
     /// Changes when its text may have.
-    #[cfg_attr(not(feature = "recall"), expect(dead_code, reason = "only the cache needs it"))]
     pub(super) fn stamp(&self) -> i64 {
         let mut hasher = DefaultHasher::new();
         self.label.hash(&mut hasher);

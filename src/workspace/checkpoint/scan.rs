@@ -18,7 +18,7 @@ use crate::base::files::DRAFT_PREFIX;
 use crate::base::lock;
 use crate::process::is_placeholder;
 use crate::workspace::git::{self, Git, fields, path_of};
-use crate::workspace::project::{git_folder, own_git_folder};
+use crate::workspace::project::{git_folder, is_repository, own_git_folder};
 use crate::{Error, ErrorKind};
 
 pub(super) const MAX_FILE_BYTES: u64 = 20 << 20;
@@ -80,11 +80,7 @@ impl Scanner {
             (thread::available_parallelism().map_or(1, usize::from), Default::default());
         Self {
             root: root.to_owned(),
-            limits: if root.join(".git").exists() && !is_placeholder(&root.join(".git")) {
-                IN_A_REPOSITORY
-            } else {
-                ELSEWHERE
-            },
+            limits: if is_repository(root) { IN_A_REPOSITORY } else { ELSEWHERE },
             git,
             hidden,
             excludes_file,
@@ -150,7 +146,7 @@ impl Scanner {
         let entries: Vec<_> =
             fs::read_dir(&place)?.map(|it| it.map(|it| (it.file_name(), it))).collect::<Result<_, _>>()?;
         let has = |wanted: &str| entries.iter().any(|(name, _)| name == wanted);
-        if folder.path.as_os_str().is_empty() || (has(".git") && !is_placeholder(&place.join(".git"))) {
+        if folder.path.as_os_str().is_empty() || (has(".git") && is_repository(&place)) {
             (folder.repository, folder.patterns) = (folder.path.clone(), Patterns::default());
             for file in self.excludes_file.iter().chain([&git_folder(&place).join("info/exclude")]) {
                 folder.patterns.add(file, &folder.path, &self.compiled);

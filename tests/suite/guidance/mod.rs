@@ -2,7 +2,8 @@
 
 mod budget;
 mod changes;
-pub mod discovery;
+pub mod cost;
+mod discovery;
 mod encodings;
 mod glob_rules;
 mod in_time;

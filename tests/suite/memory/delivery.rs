@@ -181,3 +181,32 @@ async fn learning_proposes_and_stays_out_of_the_conversation(target: Target) -> 
     assert_eq!((rig.model().requests().len(), copies(&rig, "LEARNT-FACT"), rig.runner().sessions()?.len()), (3, 0, 1));
     Ok(())
 }
+
+#[tokio::test]
+async fn a_live_session_with_many_memories_sees_each_hand_edit() -> Result<()> {
+    let rig = Rig::new(crate::support::direct_openai(), Scenario::new()).await?;
+    for number in 0..1_200 {
+        rig.write(format!(".kinet/memory/note-{number}.md"), format!("Every note is about topic{number}."))?;
+    }
+    let (session, folder) = (rig.session().open().await?, rig.project().join(".kinet/memory"));
+    let edits: [(&str, &dyn Fn() -> std::io::Result<()>); 4] = [
+        ("EDITED", &|| std::fs::write(folder.join("note-7.md"), "The kettle is EDITED.")),
+        ("ADDED", &|| std::fs::write(folder.join("new.md"), "The kettle is ADDED.")),
+        ("PERSONAL", &|| {
+            std::fs::create_dir_all(rig.home().join(".kinet/memory"))?;
+            std::fs::write(rig.home().join(".kinet/memory/mine.md"), "The kettle is PERSONAL.")
+        }),
+        ("withdrawn", &|| std::fs::remove_file(folder.join("new.md"))),
+    ];
+    for (sign, edit) in edits {
+        for _ in 0..3 {
+            run_turn(&session, "Every note on the kettle, and topic9?").await;
+        }
+        assert!(!rig.received().contains(sign));
+        edit()?;
+        run_turn(&session, "Every note on the kettle, and topic9?").await;
+        assert!(rig.received().contains(sign), "{sign}");
+    }
+    assert_eq!(rig.received().matches("Every note is about").count(), 1);
+    Ok(())
+}

@@ -13,8 +13,20 @@ use crate::support::{KINET, direct_anthropic, in_repository, kinet};
 
 /// How the lines start that install, log in or need a server. `.ci/run` runs those that belong to this repository.
 const NOT_RUN_HERE: [&str; 14] = [
-    "cargo ", "npm ", "npx ", "pip ", "sudo ", "scripts/", ".ci/", "codex login", "kinet-fleet ", "KINET_BINARY=",
-    "KINET_WRITE_FORMATS=", "kinet run -e direct -m ollama/", "kinet serve --root", "kinet chat",
+    "cargo ",
+    "npm ",
+    "npx ",
+    "pip ",
+    "sudo ",
+    "scripts/",
+    ".ci/",
+    "codex login",
+    "kinet-fleet ",
+    "KINET_BINARY=",
+    "KINET_WRITE_FORMATS=",
+    "kinet run -e direct -m ollama/",
+    "kinet serve --root",
+    "kinet chat",
 ];
 
 fn pages(folder: &str) -> Vec<(PathBuf, String)> {
@@ -51,7 +63,9 @@ fn every_link_in_the_docs_leads_somewhere() {
 /// Each page's fenced blocks in one language.
 fn blocks(language: &str) -> Vec<(PathBuf, Vec<String>)> {
     let fence = format!("\n```{language}\n");
-    let of = |page: String| page.split(&fence).skip(1).filter_map(|rest| Some(rest.split_once("```")?.0.to_owned())).collect();
+    let of = |page: String| {
+        page.split(&fence).skip(1).filter_map(|rest| Some(rest.split_once("```")?.0.to_owned())).collect()
+    };
     ["README.md", "docs"].into_iter().flat_map(pages).map(|(path, page)| (path, of(page))).collect()
 }
 
@@ -69,9 +83,13 @@ async fn real_commands_of_each_page_run_in_order() -> Result<()> {
         sh(rig.project(), &format!("mkdir fixtures; cp -r {scenarios:?} fixtures; ln -s {KINET:?} ../bin/kinet"));
         sh(rig.project(), "git add . && git -c user.name=a -c user.email=a@example.com commit -qm Start");
         // A stream of events has no end.
-        let script = lines.join("\n").replace("curl -sN", "curl -sNm 2").replace("/events\"", "/events\" | grep -q turn_ended");
+        let script =
+            lines.join("\n").replace("curl -sN", "curl -sNm 2").replace("/events\"", "/events\" | grep -q turn_ended");
         let mut shell = tokio::process::Command::new("bash");
-        shell.args(["-ec", &format!("trap 'jobs -p | xargs -r kill' EXIT\n{script}")]).env_clear().envs(rig.environment());
+        shell
+            .args(["-ec", &format!("trap 'jobs -p | xargs -r kill' EXIT\n{script}")])
+            .env_clear()
+            .envs(rig.environment());
         for cli in [Cli::Claude.name(), Cli::Codex.name()] {
             shell.env(format!("KINET_{}_COMMAND", cli.to_uppercase()), format!("kinet fixture {cli}"));
         }

@@ -15,8 +15,8 @@ use crate::support::observe::{comes_to_hold, processes, signal};
 use crate::support::served::Served;
 use crate::support::{KINET, claude_fixture, codex_fixture, direct_anthropic, direct_openai, ending};
 
-/// For each of the four targets.
-const TURNS: usize = 250;
+/// For each of the five targets.
+const TURNS: usize = 200;
 /// The allocator and the runtime's pools fill up over these.
 const WARM_UP_TURNS: usize = 75;
 const MEMORY_SLACK_KIB: usize = 2048;
@@ -25,20 +25,29 @@ const MEMORY_SLACK_KIB: usize = 2048;
 #[ignore = "takes a minute"]
 async fn soak_of_a_thousand_turns_leaks_nothing() -> Result<()> {
     let targets = [direct_anthropic(), direct_openai(), claude_fixture(), codex_fixture()];
-    futures::future::try_join_all(targets.map(soak)).await.map(drop)
+    let soaks = targets.into_iter().map(|target| soak(target, None)).chain([soak(direct_openai(), Some("agent"))]);
+    futures::future::try_join_all(soaks).await.map(drop)
 }
 
-async fn soak(target: Target) -> Result<()> {
+/// `agent` names an ACP engine that runs the turns, which is another kinet on the target.
+async fn soak(target: Target, agent: Option<&'static str>) -> Result<()> {
     let round = |scenario: Scenario, _| {
-        let scenario = scenario.text("Starting.").shell("sleep 300 >/dev/null 2>&1 & sleep 0.03; echo over");
+        let scenario =
+            scenario.text("Starting.").shell("date +%N >made; sleep 300 >/dev/null 2>&1 & sleep 0.03; echo over");
         scenario.text("Some words, ").pause(Duration::from_millis(20)).text("and more. ".repeat(20)).end_turn()
     };
     let rig = Rig::new(target, (0..2 * TURNS).fold(Scenario::new(), round)).await?;
     // Large enough that Claude Code gets it in a temporary file.
     rig.write(".cursorrules", "A rule. ".repeat(4_500))?;
+    let inner = format!("{KINET} acp -e direct -m openai/scripted --access full --no-discovery");
+    // Its sessions go elsewhere, since nobody deletes them.
+    let manifest =
+        format!("protocol = 'acp'\ncommand = 'env KINET_HOME={} {inner}'", rig.home().join("inner").display());
+    rig.write("../home/.kinet/engines/agent.toml", manifest)?;
+    rig.write("../home/.kinet/engines/missing.toml", "protocol = 'acp'\ncommand = '/no/such/agent'")?;
     let mut served = Served::start(&rig, &["--access", "full"]).await?;
     served.client = reqwest::Client::builder().no_proxy().pool_max_idle_per_host(0).build()?;
-    let mut soak = Soak { rig, served, outcomes: Vec::new(), kills: 0 };
+    let mut soak = Soak { rig, served, agent, outcomes: Vec::new(), kills: 0 };
 
     let plan = samples((0..10_u8, 1..9_usize), TURNS);
     soak.play(&plan[..WARM_UP_TURNS]).await?;
@@ -65,6 +74,7 @@ async fn soak(target: Target) -> Result<()> {
 struct Soak {
     rig: Rig,
     served: Served,
+    agent: Option<&'static str>,
     outcomes: Vec<Outcome>,
     kills: usize,
 }
@@ -83,15 +93,20 @@ struct Held {
 impl Soak {
     /// Each turn of the plan is a mishap, and the number of events after which it strikes.
     async fn play(&mut self, plan: &[(u8, usize)]) -> Result<()> {
-        for turns in plan.split_inclusive(|(mishap, _)| *mishap == 0) {
-            let made = self.served.call("POST /sessions", Value::Null).await?;
+        for (number, turns) in plan.split_inclusive(|(mishap, _)| *mishap == 0).enumerate() {
+            let own = self.rig.target().model_name().map_or(String::new(), |model| format!(":{model}"));
+            let own = self.agent.map_or(format!("{}{own}", self.rig.target().engine()), str::to_owned);
+            let mut spec = json!({ "worktree": number % 3 == 1, "fallback": [own] });
+            // Every turn of such a session starts with a fallback, or is on one already.
+            spec["engine"] = json!(if number % 3 == 2 { Some("missing") } else { self.agent });
+            let made = self.served.call("POST /sessions", spec).await?;
             let id = made["id"].as_str().context("no id")?;
             let mut seq = 0;
             for (mishap, delay) in turns {
                 let turn = tokio::time::timeout(Duration::from_secs(60), self.turn(id, seq, *mishap, *delay));
                 seq = turn.await.with_context(|| format!("a turn hangs after mishap {mishap}"))??;
             }
-            self.served.call(&format!("DELETE /sessions/{id}"), Value::Null).await?;
+            self.served.call(&format!("DELETE /sessions/{id}?force=true"), Value::Null).await?;
         }
         Ok(())
     }
@@ -119,10 +134,14 @@ impl Soak {
         }
         check_grammar(&events)?;
         self.outcomes.push(ending(&events).outcome);
+        if mishap == 5 {
+            self.served.call(&format!("POST /sessions/{id}/ops"), json!({ "type": "undo" })).await?;
+            events.extend(reader.until(|event| matches!(event, AgentEvent::Reverted(_))).await?);
+        }
         seq(&events)
     }
 
-    /// Kills the fixture CLI, or on Direct the command that it runs.
+    /// Kills the fixture CLI, or else the command that it runs.
     fn kill_engine(&mut self) {
         let start = if self.rig.fixture().is_some() { format!("{KINET} fixture ") } else { "echo over".to_owned() };
         for (id, _) in processes(&self.rig).into_iter().filter(|(_, command)| command.contains(&start)) {

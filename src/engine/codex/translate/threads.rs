@@ -8,7 +8,7 @@ use super::super::failure;
 use super::super::wire::{AgentCall, Turn, TurnStatus};
 use super::tools;
 use super::usage::{Meter, Reading};
-use crate::engine::kit::{OpenTexts, Outbox, Voice};
+use crate::engine::kit::{OpenText, OpenTexts, Outbox, Voice};
 use crate::event::{AgentEvent, Text, ToolCompleted, ToolKind, ToolStarted, ToolStatus};
 
 const SPAWN: &str = "spawnAgent";
@@ -54,6 +54,10 @@ impl Threads {
     /// The main thread's turn, while it runs.
     pub fn main_turn(&self) -> Option<&str> {
         self.by_id.get(&self.main)?.turn.as_deref()
+    }
+
+    pub fn main_answer(&mut self) -> Option<&mut OpenText<String>> {
+        self.by_id.get_mut(&self.main).filter(|thread| thread.turn.is_some())?.texts.last_answer()
     }
 
     pub fn main_reading(&self) -> Option<Reading> {
