@@ -12,7 +12,7 @@ pub struct Environment {
 
 impl Environment {
     /// A copy of this process's variables.
-    pub fn from_process() -> Self {
+    pub(crate) fn from_process() -> Self {
         Self { variables: std::env::vars_os().collect() }
     }
 
@@ -27,7 +27,7 @@ impl Environment {
     }
 
     /// A variable's value. An empty one counts as unset.
-    pub fn get_os(&self, name: &str) -> Option<&OsStr> {
+    pub(crate) fn get_os(&self, name: &str) -> Option<&OsStr> {
         self.variables.get(OsStr::new(name)).map(OsString::as_os_str).filter(|value| !value.is_empty())
     }
 

@@ -169,7 +169,7 @@ impl Piece {
 
 impl PieceReport {
     /// Records that kinet sends none of it, and why.
-    pub fn withhold(&mut self, status: PieceStatus, reason: impl Into<String>) {
+    pub(crate) fn withhold(&mut self, status: PieceStatus, reason: impl Into<String>) {
         self.status = status;
         self.sent_chars = 0;
         self.reason = Some(reason.into());
@@ -188,7 +188,7 @@ impl PieceReport {
     }
 
     /// Records that the engine still has it from an earlier turn.
-    pub fn mark_unchanged(&mut self) {
+    pub(crate) fn mark_unchanged(&mut self) {
         let reason = match (self.status, &self.reason) {
             (PieceStatus::Cut, Some(cut)) => format!("the engine already has it, {cut}"),
             _ => "the engine already has it".to_owned(),

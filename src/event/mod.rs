@@ -237,7 +237,7 @@ pub struct Raw {
 
 impl Raw {
     /// Wraps one line of an engine's output.
-    pub fn from_line(line: &[u8]) -> Self {
+    pub(crate) fn from_line(line: &[u8]) -> Self {
         Self { frame: serde_json::from_slice(line).unwrap_or_else(|_| String::from_utf8_lossy(line).into()) }
     }
 }

@@ -156,7 +156,7 @@ pub struct Change {
 
 impl Change {
     /// A change whose diff is made of `hunks`, each starting with an `@@` line.
-    pub fn from_hunks(path: impl Into<PathBuf>, kind: ChangeKind, hunks: &str) -> Self {
+    pub(crate) fn from_hunks(path: impl Into<PathBuf>, kind: ChangeKind, hunks: &str) -> Self {
         let path = path.into();
         let side = |absent: ChangeKind| if kind == absent { "/dev/null".into() } else { path.to_string_lossy() };
         let diff = (!hunks.is_empty())

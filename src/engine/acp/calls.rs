@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::wire::{Content, Input, Part, Update};
 use crate::base::{files, text};
+use crate::engine::kit::HostTool;
 use crate::engine::tool_server::frames::SERVER;
 use crate::event::{Change, ToolKind, ToolStarted, ToolStatus};
 
@@ -73,13 +74,13 @@ impl ToolCall {
     }
 
     /// Whether it calls one of these tools of kinet's server, under any of the names that agents give them.
-    pub fn is_among<'a>(&self, mut tools: impl Iterator<Item = &'a String>) -> bool {
+    pub fn is_among(&self, tools: &[HostTool]) -> bool {
         let names = |tool| [format!("{SERVER}_{tool}"), format!("{SERVER}-{tool}"), format!("mcp__{SERVER}__{tool}")];
         // A name without its server could be another's, which would ask.
         let is_unqualified = |tool| !self.has_asked && self.name.starts_with(&format!("{tool}("));
         let is_titled = |tool| self.name.starts_with(&format!("{tool} ({SERVER} MCP"));
         let is_it = |tool| names(tool).contains(&self.name) || is_titled(tool) || is_unqualified(tool);
-        !matches!(self.kind(), ToolKind::Edit | ToolKind::Execute) && tools.any(is_it)
+        !matches!(self.kind(), ToolKind::Edit | ToolKind::Execute) && tools.iter().map(|it| &it.spec.name).any(is_it)
     }
 
     pub fn started(&self, id: &str, cwd: &Path) -> ToolStarted {

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::failure::cannot;
 use super::launch::{self, Site, is_trusted};
 use super::opening::{self, Opened};
-use super::translate::State;
+use super::translate::{State, Translator};
 use super::turn::Turn;
 use crate::blocks::{Blocks, Survivors};
 use crate::engine::executable::Executable;
@@ -105,7 +105,9 @@ impl Conversation for AcpConversation {
             self.state.unmeasured_bytes = 0;
         }
         let began = Instant::now();
-        let mut turn = Turn::new(&self.executable.manifest, &self.setup, &site, &mut opened, &mut self.state, &io);
+        let (manifest, setup) = (&self.executable.manifest, &self.setup);
+        let translator = Translator::new(&manifest.acp, setup, &site.tools, &mut self.state);
+        let mut turn = Turn::new(manifest, setup, &site, &mut opened, &io, translator);
         turn.begin(&self.blocks, &input).await?;
         let ending = drive(&mut process, &mut turn, &io).await;
         // The guard on files that do not exist yet ends with the turn, so no confined command may outlast it.

@@ -3,6 +3,7 @@
 use std::mem::take;
 use std::path::PathBuf;
 
+use super::launch::Site;
 use crate::base::error::Logged;
 use crate::base::files::{self, Readers};
 use crate::base::off_runtime;
@@ -10,21 +11,19 @@ use crate::blocks::{Happened, Piece, Receipt, paragraphs};
 use crate::engine::TurnIo;
 use crate::event::{ToolKind, ToolStarted};
 
-#[derive(derive_new::new)]
 pub(super) struct LateRules<'a> {
     io: &'a TurnIo,
-    /// A folder whose files the agent adds to a call's result, and then removes.
-    mailbox: Option<&'a PathBuf>,
-    /// The names of the files that the agent loads by itself, when it reads anything beside or below one.
-    loads_on_read: &'a [String],
+    site: &'a Site,
     /// What waits for the next words that the model can be given.
-    #[new(default)]
     unsent: Vec<(Receipt, String)>,
-    #[new(default)]
     on_the_way: Vec<Receipt>,
 }
 
-impl LateRules<'_> {
+impl<'a> LateRules<'a> {
+    pub fn of(io: &'a TurnIo, site: &'a Site) -> Self {
+        Self { io, site, unsent: Vec::new(), on_the_way: Vec::new() }
+    }
+
     /// Takes the rules that a call brings up, or that a compaction took. Says whether the call has to wait for them.
     pub async fn gather(&mut self, call: Option<&ToolStarted>) -> bool {
         let holds = if let Some(call) = call { self.io.holds(call).await } else { false };
@@ -32,7 +31,7 @@ impl LateRules<'_> {
         if !late.pieces().is_empty() {
             let read = call.filter(|call| call.kind == ToolKind::Read).map_or(&[][..], |call| &call.paths);
             let loads_itself = |path: &PathBuf| {
-                self.loads_on_read.iter().any(|name| path.ends_with(name))
+                self.site.loads_on_read.iter().any(|name| path.ends_with(name))
                     && read.iter().any(|read| read.starts_with(path.with_file_name("")))
             };
             let (receipt, text) =
@@ -41,7 +40,7 @@ impl LateRules<'_> {
             if text.is_empty() { self.on_the_way.push(receipt) } else { self.unsent.push((receipt, text)) }
         }
         let is_held = holds || call.is_some_and(|call| call.kind == ToolKind::Edit) && !self.unsent.is_empty();
-        if let Some(mailbox) = self.mailbox.filter(|_| !is_held && !self.unsent.is_empty()) {
+        if let Some(mailbox) = self.site.mailbox.as_ref().filter(|_| !is_held && !self.unsent.is_empty()) {
             let (path, text) = (mailbox.join(format!("{}.md", uuid::Uuid::new_v4())), self.with(""));
             off_runtime(move || files::replace(&path, text.as_bytes(), Readers::Owner)).await.or_log("pass a rule on");
         }
@@ -78,7 +77,7 @@ impl LateRules<'_> {
     }
 
     async fn uncollected(&self) -> Vec<PathBuf> {
-        let Some(mailbox) = self.mailbox.cloned() else { return Vec::new() };
+        let Some(mailbox) = self.site.mailbox.clone() else { return Vec::new() };
         off_runtime(move || mailbox.read_dir().into_iter().flatten().flatten().map(|it| it.path()).collect()).await
     }
 }

@@ -21,7 +21,10 @@ use crate::{Access, Error};
 /// What a running agent was given.
 pub(super) struct Site {
     pub rules_file: PathBuf,
-    pub mailbox: PathBuf,
+    /// A folder whose files the agent adds to a call's result, and then removes.
+    pub mailbox: Option<PathBuf>,
+    /// The names of the files that it loads by itself, when it reads anything beside or below one.
+    pub loads_on_read: Vec<String>,
     pub shell: Option<LentShell>,
     pub server: Option<ToolServer>,
     pub tools: Vec<HostTool>,
@@ -109,7 +112,11 @@ fn furnish(mut executable: Executable, setup: &Setup) -> Result<(Executable, Sit
             }
         }
     }
-    Ok((executable, Site { rules_file, mailbox, shell, server: None, tools: Vec::new(), confines, folder: scratch }))
+    let (mailbox, loads_on_read) =
+        (dialect.collects_rules.then_some(mailbox), if is_trusted(setup) { dialect.loads_on_read } else { Vec::new() });
+    let site =
+        Site { rules_file, mailbox, loads_on_read, shell, server: None, tools: Vec::new(), confines, folder: scratch };
+    Ok((executable, site))
 }
 
 fn refuse_what_would_run(Executable { manifest, .. }: &Executable, setup: &Setup) -> Result<(), Error> {

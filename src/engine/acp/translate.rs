@@ -155,15 +155,10 @@ impl Translator<'_> {
         Signal::Call(id, end)
     }
 
-    /// Whether a call has events of another kind: as a plan, or from the server of the host's tools.
-    pub fn is_reported_elsewhere(&self, call: &ToolCall) -> bool {
-        call.input.todos.is_some() && call.kind() == Default::default()
-            || call.is_among(self.hosted.iter().map(|tool| &tool.spec.name))
-    }
-
     pub fn start(&mut self, id: &str) {
-        let is_shown = self.calls.get(id).is_some_and(|call| !self.is_reported_elsewhere(call));
-        if let Some(call) = self.calls.get_mut(id).filter(|call| is_shown && !call.has_started) {
+        // A plan and a call of the host's have events of their own.
+        let is_shown = |call: &ToolCall| call.has_asked || call.input.todos.is_none() && !call.is_among(self.hosted);
+        if let Some(call) = self.calls.get_mut(id).filter(|call| is_shown(call) && !call.has_started) {
             call.has_started = true;
             self.out.emit(None, call.started(id, &self.setup.cwd));
         }

@@ -9,7 +9,7 @@ use super::late_rules::LateRules;
 use super::launch::Site;
 use super::opening::Opened;
 use super::permission::Gate;
-use super::translate::{Signal, State, Translator};
+use super::translate::{Signal, Translator};
 use super::wire::{Block, Call, Choice, Notified, Offered, Outcome, Request, Stopped, more_of_answer};
 use crate::base::off_runtime;
 use crate::blocks::{Blocks, Happened, Receipt, Survivors, paragraphs};
@@ -28,6 +28,7 @@ const MAX_RETRIES: u32 = 3;
 const NO_COMMAND: &str = "[The user's message follows.]";
 const GO_ON: &str = "[The connection broke. Carry on with the task.]";
 
+#[derive(derive_new::new)]
 pub(super) struct Turn<'a> {
     manifest: &'a Manifest,
     setup: &'a Setup,
@@ -35,22 +36,34 @@ pub(super) struct Turn<'a> {
     session: &'a mut Opened,
     io: &'a TurnIo,
     translator: Translator<'a>,
+    #[new(value = "Gate::new(setup, site.shell.as_ref())")]
     pub gate: Gate<'a>,
+    #[new(value = "LateRules::of(io, site)")]
     rules: LateRules<'a>,
+    #[new(default)]
     receipt: Receipt,
+    #[new(default)]
     is_accepted: bool,
     /// The requests for permission that are open, by their calls.
+    #[new(default)]
     asked: HashMap<String, (Id, Vec<Offered>)>,
     /// The calls whose requests came before their input.
+    #[new(default)]
     blank: Vec<String>,
     /// Why calls were refused, which the model has yet to hear.
+    #[new(default)]
     untold: Vec<String>,
     /// What to send again if the stream breaks, which some agents give up on.
+    #[new(default)]
     again: (String, Vec<Image>),
+    #[new(default)]
     retries: u32,
+    #[new(default)]
     is_stopping: bool,
     /// Whether the running prompt was cancelled only so that the model can be told something.
+    #[new(default)]
     is_paused: bool,
+    #[new(default)]
     outcome: Option<Result<Finish, Error>>,
 }
 
@@ -113,44 +126,7 @@ impl Protocol for Turn<'_> {
     }
 }
 
-impl<'a> Turn<'a> {
-    pub fn new(
-        manifest: &'a Manifest,
-        setup: &'a Setup,
-        site: &'a Site,
-        session: &'a mut Opened,
-        state: &'a mut State,
-        io: &'a TurnIo,
-    ) -> Self {
-        let mailbox = manifest.acp.collects_rules.then_some(&site.mailbox);
-        let loads_on_read = if super::launch::is_trusted(setup) { &manifest.acp.loads_on_read[..] } else { &[] };
-        let (translator, rules) =
-            (Translator::new(&manifest.acp, setup, &site.tools, state), LateRules::new(io, mailbox, loads_on_read));
-        let (receipt, is_accepted, asked, blank, untold, again, retries, is_stopping, is_paused, outcome) =
-            Default::default();
-        let gate = Gate::new(setup, site.shell.as_ref());
-        Self {
-            manifest,
-            setup,
-            site,
-            session,
-            io,
-            translator,
-            gate,
-            rules,
-            receipt,
-            is_accepted,
-            asked,
-            blank,
-            untold,
-            again,
-            retries,
-            is_stopping,
-            is_paused,
-            outcome,
-        }
-    }
-
+impl Turn<'_> {
     pub async fn begin(&mut self, blocks: &Blocks, input: &TurnInput) -> Result<(), Error> {
         if self.manifest.injection.channel == INSTRUCTIONS_FILE {
             let file = &self.site.rules_file;
@@ -242,7 +218,7 @@ impl<'a> Turn<'a> {
         let mut call = ToolCall { has_asked: true, ..call.clone() };
         if self.is_stopping || self.is_paused {
             return self.choose(&id, "none");
-        } else if self.translator.is_reported_elsewhere(&call) && call.input.todos.is_none() {
+        } else if !self.manifest.acp.allows_host_tools && call.is_among(&self.site.tools) {
             return self.choose(&id, "allow_once");
         } else if call.is_blank() && call.kind() == ToolKind::Read && self.manifest.acp.asks {
             return self.blank.push(id);

@@ -69,7 +69,7 @@ impl<K, X> OpenTexts<K, X> {
     }
 
     /// The text that was opened last, if it is an answer.
-    pub fn last_answer(&mut self) -> Option<&mut OpenText<K, X>> {
+    pub(crate) fn last_answer(&mut self) -> Option<&mut OpenText<K, X>> {
         self.0.last_mut().filter(|text| text.voice == Voice::Text)
     }
 

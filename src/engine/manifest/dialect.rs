@@ -13,6 +13,7 @@ pub(crate) struct Dialect {
     pub asks: bool,
     pub mode: Option<String>,
     pub lends_shell: bool,
+    pub allows_host_tools: bool,
     pub on_refusal: OnRefusal,
     pub refusal_signs: Vec<String>,
     pub retry_sign: Option<String>,

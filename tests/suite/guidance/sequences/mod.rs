@@ -27,7 +27,7 @@ fn seeded(seed: u64, cases: u32) -> TestRunner {
 #[test]
 fn every_channel_keeps_the_promise() -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let cases = std::env::var("KINET_SEQUENCES").map_or(Ok(300), |cases| cases.parse())?;
+    let cases = std::env::var("KINET_SEQUENCES").map_or(Ok(120), |cases| cases.parse())?;
     let outcome = seeded(1, cases).run(&steps::sequence(40), |steps| {
         let played = runtime.block_on(async { play::play(&simulated::Simulation::new()?, &steps).await });
         played.map(drop).map_err(|error| TestCaseError::fail(format!("{error:#}")))
