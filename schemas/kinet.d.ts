@@ -174,6 +174,10 @@ export type Outcome = "completed" | "cancelled" | "failed" | "unknown";
  */
 export type StopReason = "end_turn" | "max_tokens" | "max_steps" | "refusal" | "unknown";
 /**
+ * When the model gets a piece.
+ */
+export type Applies = "always" | "on_match" | "described" | "recalled" | "once" | "native" | "never";
+/**
  * What happens when the agent wants more than its access level allows unasked.
  */
 export type Approve = "deny" | "allow" | "ask";
@@ -495,6 +499,10 @@ export type Edit =
        * Where it goes.
        */
       shelf?: Shelf & string;
+      /**
+       * The text that the memory had when it was read. If it has changed or gone since, the save is a conflict.
+       */
+      replaces?: string | null;
     }
   | {
       type: "forget_memory";
@@ -667,12 +675,16 @@ export interface Schemas {
   Model?: Model;
   Project?: Project;
   ContextReport?: ContextReport;
+  PieceText?: PieceText;
+  Applies?: Applies;
   Doc?: Doc;
   IndexStatus?: IndexStatus;
   Definition?: Definition;
   Plugin?: Plugin;
   GuidanceFile?: GuidanceFile;
   GuidanceSave?: GuidanceSave;
+  SessionStatus?: SessionStatus;
+  QueuedPrompt?: QueuedPrompt;
   SessionInfo?: SessionInfo;
   NewSession?: NewSession;
   Approve?: Approve;
@@ -690,6 +702,9 @@ export interface Schemas {
   NewAnswer?: NewAnswer;
   NewSteer?: NewSteer;
   Cancellation?: Cancellation;
+  Withdrawal?: Withdrawal;
+  History?: History;
+  Totals?: Totals;
   Patch?: Patch;
   MemoryListing?: MemoryListing;
   Memory?: Memory;
@@ -1279,6 +1294,10 @@ export interface ServerInfo {
    */
   roots: string[];
   /**
+   * `KINET_HOME`, whose `KINET.md` applies in every folder.
+   */
+  home: string;
+  /**
    * The widest access that a session gets.
    */
   access: Access;
@@ -1437,6 +1456,18 @@ export interface Project {
    * The folder's name.
    */
   name: string;
+  /**
+   * The root of its repository, or the folder itself outside one. No rule file above that applies to it.
+   */
+  root: string;
+  /**
+   * How many sessions work in this very folder.
+   */
+  sessions: number;
+  /**
+   * The time of their last event, in Unix milliseconds.
+   */
+  updated?: number | null;
 }
 /**
  * What a new conversation would be given, and what else was found. It comes from the same code as the injection.
@@ -1479,6 +1510,18 @@ export interface ContextReport {
    */
   pieces: PieceReport[];
   /**
+   * The text of each piece, after `with_texts`.
+   */
+  texts?: PieceText[];
+  /**
+   * The characters that each `KINET.md` may take.
+   */
+  max_rules_chars: number;
+  /**
+   * The characters that each `KINET-CONTEXT.md` may take.
+   */
+  max_context_chars: number;
+  /**
    * The characters that all instruction files together may take.
    */
   max_instruction_chars: number;
@@ -1514,6 +1557,23 @@ export interface ContextReport {
    * What needs the user's attention.
    */
   warnings: Notice[];
+}
+/**
+ * A piece as the model would read it.
+ */
+export interface PieceText {
+  /**
+   * The `source` of its report.
+   */
+  source: string;
+  /**
+   * Its text, heading first.
+   */
+  text: string;
+  /**
+   * When the model gets it.
+   */
+  applies: Applies;
 }
 /**
  * A document in the docs map.
@@ -1603,6 +1663,14 @@ export interface GuidanceFile {
    * How many of its characters are delivered.
    */
   max_chars: number;
+  /**
+   * Whether there is such a file.
+   */
+  exists: boolean;
+  /**
+   * Whether its folder is in a repository. Only then does it apply to sessions that start in the folders below.
+   */
+  in_repository: boolean;
 }
 /**
  * A guidance file's new text.
@@ -1613,6 +1681,100 @@ export interface GuidanceSave {
    * The revision that was read. If the file is no longer at it, the status is 409.
    */
   revision: string;
+}
+/**
+ * A stored session, and what it waits for in this server.
+ */
+export interface SessionStatus {
+  /**
+   * The id that resumes it.
+   */
+  id: string;
+  /**
+   * The start of its first prompt.
+   */
+  title: string;
+  /**
+   * The engine that it last used.
+   */
+  engine: string;
+  /**
+   * Its working directory.
+   */
+  cwd: string;
+  /**
+   * What its agent may do.
+   */
+  access: Access;
+  /**
+   * How many turns it has begun.
+   */
+  turns: number;
+  /**
+   * Whether its last turn has no end yet: it is running, or its process died and nobody has opened it since.
+   */
+  in_turn: boolean;
+  /**
+   * The `seq` of its last event, or 0.
+   */
+  last_seq: number;
+  /**
+   * When it was made, in Unix milliseconds.
+   */
+  created: number;
+  /**
+   * The time of its last event, in Unix milliseconds.
+   */
+  updated: number;
+  /**
+   * The session that it was forked from.
+   */
+  forked_from?: string | null;
+  /**
+   * The root of its worktree, if it has one. `cwd` is then the folder in the checkout.
+   */
+  worktree?: string | null;
+  /**
+   * The name that it shares with the other attempts at its task.
+   */
+  comparison?: string | null;
+  /**
+   * Why it cannot be resumed, if its record cannot be read. The other fields then come from its log.
+   */
+  damaged?: string | null;
+  /**
+   * Whether its turn waits for an approval or an answer.
+   */
+  needs_answer: boolean;
+  /**
+   * The prompts that wait for their turns, the next first.
+   */
+  queued: QueuedPrompt[];
+  /**
+   * In a search, a passage with one of the words. There is none if the title and the folder have them all.
+   */
+  passage?: string | null;
+}
+/**
+ * A prompt that waits for its turn.
+ */
+export interface QueuedPrompt {
+  /**
+   * The id that withdraws it.
+   */
+  request_id: string;
+  /**
+   * Its text.
+   */
+  text: string;
+  /**
+   * Whether a person typed it. A program may be waiting for the turn of any other, so cancel that one instead.
+   */
+  typed: boolean;
+  /**
+   * The names of its images.
+   */
+  attachments: string[];
 }
 /**
  * A stored session, as a picker shows it.
@@ -2022,6 +2184,38 @@ export interface Cancellation {
    * Whether this server was running a turn of the session.
    */
   cancelled: boolean;
+}
+/**
+ * Which queued prompt to take back.
+ */
+export interface Withdrawal {
+  request_id: string;
+}
+/**
+ * Some whole turns of a session, with the events between them.
+ */
+export interface History {
+  /**
+   * The oldest first. A delta is left out if a later event holds its whole text.
+   */
+  events: Event[];
+  /**
+   * Whether the log has turns before these.
+   */
+  has_earlier: boolean;
+}
+/**
+ * What a session has used.
+ */
+export interface Totals {
+  /**
+   * The sum of its `usage` events.
+   */
+  usage: Usage;
+  /**
+   * The allowance that its present engine last reported.
+   */
+  quota?: Quota | null;
 }
 /**
  * Changes, as `git apply` takes them in the project's root.

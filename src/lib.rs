@@ -54,14 +54,14 @@ pub use base::environment::Environment;
 pub use base::error::{Error, ErrorKind};
 pub use event::{Access, AgentEvent, Event};
 pub use guidance::discover::{Definition, Doc, Plugin};
-pub use guidance::{AppliedRule, ContextReport, GuidanceFile};
+pub use guidance::{AppliedRule, Applies, ContextReport, GuidanceFile, PieceText};
 pub use index::{IndexReport, IndexStatus};
 #[cfg(fuzzing)]
 pub use properties::fuzz_target;
 pub use request::{Approve, Op, Prompt, SessionSpec};
 pub use runner::{EngineStatus, IndexBuilder, Runner, RunnerBuilder, SessionBuilder};
-pub use session::{Applied, Session, SessionHandle, Steering, Turn};
-pub use store::{SessionInfo, StoredEvents};
+pub use session::{Applied, QueuedPrompt, Session, SessionHandle, Steering, Turn};
+pub use store::{History, SessionInfo, StoredEvents, Totals};
 
 /// The manual's programs are compiled and run with the tests.
 #[cfg(doctest)]

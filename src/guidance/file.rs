@@ -26,6 +26,10 @@ pub struct GuidanceFile {
     pub revision: String,
     /// How many of its characters are delivered.
     pub max_chars: usize,
+    /// Whether there is such a file.
+    pub exists: bool,
+    /// Whether its folder is in a repository. Only then does it apply to sessions that start in the folders below.
+    pub in_repository: bool,
 }
 
 impl GuidanceFile {
@@ -71,6 +75,7 @@ impl GuidanceFile {
             read => read.map_err(|cause| unusable(cause.to_string()))?,
         };
         let text = text::decode(&bytes).ok_or_else(|| unusable(ReadError::Binary.to_string()))?;
-        Ok((Self { path, text, revision: text::fingerprint(&bytes), max_chars }, bytes))
+        let (revision, exists, in_repository) = (text::fingerprint(&bytes), path.exists(), project.in_repository);
+        Ok((Self { path, text, revision, max_chars, exists, in_repository }, bytes))
     }
 }

@@ -14,6 +14,6 @@ pub(crate) mod touched;
 pub use file::GuidanceFile;
 pub(crate) use guide::{Briefing, Guide, Recipient, UserSide};
 pub(crate) use ledger::{Ledger, Terms};
-pub use report::ContextReport;
 pub(crate) use report::own_tools;
+pub use report::{Applies, ContextReport, PieceText};
 pub use review::AppliedRule;

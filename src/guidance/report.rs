@@ -12,7 +12,7 @@ use super::guide::{Guide, Recipient};
 use super::review::{self, AppliedRule};
 use crate::Error;
 use crate::base::text;
-use crate::blocks::{Blocks, PieceReport};
+use crate::blocks::{Blocks, Piece, PieceReport, When};
 use crate::event::{Access, Notice};
 use crate::index::{IndexStatus, IndexTool, Storage};
 use crate::request::Spelling;
@@ -42,6 +42,13 @@ pub struct ContextReport {
     pub suggest_root: bool,
     /// Every piece, sent or not.
     pub pieces: Vec<PieceReport>,
+    /// The text of each piece, after `with_texts`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub texts: Vec<PieceText>,
+    /// The characters that each `KINET.md` may take.
+    pub max_rules_chars: usize,
+    /// The characters that each `KINET-CONTEXT.md` may take.
+    pub max_context_chars: usize,
     /// The characters that all instruction files together may take.
     pub max_instruction_chars: usize,
     /// The characters of memory that one turn may get.
@@ -67,6 +74,56 @@ pub struct ContextReport {
     blocks: Blocks,
 }
 
+/// A piece as the model would read it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "serve", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct PieceText {
+    /// The `source` of its report.
+    pub source: String,
+    /// Its text, heading first.
+    pub text: String,
+    /// When the model gets it.
+    pub applies: Applies,
+}
+
+/// When the model gets a piece.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "serve", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Applies {
+    /// In every request.
+    Always,
+    /// Once a file that fits its patterns has come up.
+    OnMatch,
+    /// When the agent finds that its description fits.
+    Described,
+    /// When a prompt is about it.
+    Recalled,
+    /// With one turn only.
+    Once,
+    /// When the engine loads it by itself.
+    Native,
+    /// Not at all.
+    Never,
+}
+
+impl PieceText {
+    fn of(piece: &Piece) -> Self {
+        let applies = match piece.when {
+            When::Always => Applies::Always,
+            When::OnMatch(_) => Applies::OnMatch,
+            When::Described => Applies::Described,
+            When::Recalled { .. } => Applies::Recalled,
+            When::ThisTurn | When::Invoked => Applies::Once,
+            When::Native => Applies::Native,
+            When::Never => Applies::Never,
+        };
+        Self { source: piece.report.source.clone(), text: piece.text.clone(), applies }
+    }
+}
+
 impl ContextReport {
     pub(crate) fn of(guide: &Guide, to: &Recipient, spelling: Spelling) -> Result<Self, Error> {
         let folders = if guide.looks_everywhere() { below::folders(&guide.project.root) } else { BTreeSet::new() };
@@ -83,6 +140,9 @@ impl ContextReport {
             other_parts: map.other_parts.clone(),
             suggest_root: !map.other_parts.is_empty(),
             pieces: blocks.report(),
+            texts: Vec::new(),
+            max_rules_chars: guide.settings.max_rules_chars(),
+            max_context_chars: guide.settings.max_context_chars(),
             max_instruction_chars: guide.settings.max_instruction_chars(),
             max_memory_chars: guide.settings.max_memory_chars(),
             docs: map.docs.clone(),
@@ -95,6 +155,12 @@ impl ContextReport {
             warnings,
             blocks,
         })
+    }
+
+    /// The same report, with its `texts`.
+    #[must_use]
+    pub fn with_texts(self) -> Self {
+        Self { texts: self.blocks.pieces().iter().map(PieceText::of).collect(), ..self }
     }
 
     /// The rules that the model has once it touches `path`, which starts at the working directory and need not exist.

@@ -55,6 +55,8 @@ pub struct MemoryDraft {
     /// Where it goes.
     #[serde(default)]
     pub shelf: Shelf,
+    /// The text that the memory had when it was read. If it has changed or gone since, the save is a conflict.
+    pub replaces: Option<String>,
 }
 
 impl MemoryDraft {
@@ -76,6 +78,11 @@ impl MemoryDraft {
     /// Sets where it goes.
     pub fn shelf(self, shelf: Shelf) -> Self {
         Self { shelf, ..self }
+    }
+
+    /// Saves it only if the memory still has this text.
+    pub fn replaces(self, text: impl Into<String>) -> Self {
+        Self { replaces: Some(text.into()), ..self }
     }
 }
 

@@ -115,6 +115,11 @@ impl Versions {
         Self(places.home.join("replaced").join(head(&fingerprint(place), 16)).join(name))
     }
 
+    /// The names in `folder` that have any.
+    pub(super) fn names(places: &Places, folder: &Path) -> BTreeSet<String> {
+        names_in(&Self::of(places, folder, "").0).collect()
+    }
+
     /// The oldest first.
     pub(super) fn list(&self) -> Vec<PathBuf> {
         self.numbers().into_iter().map(|number| self.0.join(number.to_string())).collect()

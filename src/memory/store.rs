@@ -60,6 +60,11 @@ impl Store {
         shelf::all(&self.places)
     }
 
+    /// The memories that were forgotten and can be restored, each with its last text.
+    pub fn forgotten_memories(&self) -> Listing<Memory> {
+        shelf::forgotten(&self.places)
+    }
+
     /// One memory.
     pub fn memory(&self, name: &MemoryName) -> Result<Memory, Error> {
         shelf::find(&self.places, name)

@@ -133,7 +133,16 @@ fn save(store: &Store, input: Value) -> Result<ToolResult, Error> {
         personal: bool,
     }
     let Input { text, name, kind, personal } = parse(input)?;
-    apply(store, MemoryDraft { text, name, kind, shelf: if personal { Shelf::Personal } else { Shelf::Project } })
+    apply(
+        store,
+        MemoryDraft {
+            text,
+            name,
+            kind,
+            shelf: if personal { Shelf::Personal } else { Shelf::Project },
+            replaces: None,
+        },
+    )
 }
 
 fn forget(store: &Store, input: Value) -> Result<ToolResult, Error> {

@@ -27,7 +27,7 @@ use crate::guidance::GuidanceFile;
 use crate::process::{AGENT_VARIABLE, Confinement, Sandbox};
 use crate::request::{SessionSpec, Spelling};
 use crate::session::patch;
-use crate::store::{SessionInfo, StoredEvents};
+use crate::store::{History, SessionInfo, StoredEvents, Totals, passage};
 use crate::tool::Tool;
 use crate::workspace::{Project, TrustStore};
 use crate::{Error, memory};
@@ -141,6 +141,17 @@ impl Runner {
         self.wiring.store.list()
     }
 
+    /// The same, but each is read only when it is asked for, so the first few of many come at once.
+    pub fn recent_sessions(&self) -> Result<impl Iterator<Item = SessionInfo> + '_, Error> {
+        self.wiring.store.recent()
+    }
+
+    /// Looks for each word of `query`, in any case, in a session's title, folder, prompts and answers. If all are there,
+    /// it gives a passage with one of them, which is empty if the title and the folder have them all.
+    pub fn search_session(&self, session: &SessionInfo, query: &str) -> Result<Option<String>, Error> {
+        passage(&self.wiring.store.reader(&self.wiring.store.resolve(&session.id)?)?, session, query)
+    }
+
     /// One stored session. Here and elsewhere, the start of an id will do if only one session has it.
     pub fn session_info(&self, id: &str) -> Result<SessionInfo, Error> {
         self.wiring.store.info(&self.wiring.store.resolve(id)?)
@@ -160,6 +171,16 @@ impl Runner {
     /// A stored session's events, from `from_seq` to the end of its log. It takes no lock and starts no engine.
     pub fn events(&self, id: &str, from_seq: u64) -> Result<StoredEvents, Error> {
         self.wiring.store.events(&self.wiring.store.resolve(id)?, from_seq)
+    }
+
+    /// A stored session's last turns, or those before the `seq` `before`: at most `turns`, and fewer if they are long.
+    pub fn history(&self, id: &str, before: Option<u64>, turns: usize) -> Result<History, Error> {
+        History::read(&self.wiring.store.reader(&self.wiring.store.resolve(id)?)?, before, turns)
+    }
+
+    /// What a stored session has used, up to the `seq` `until` or else in all.
+    pub fn totals(&self, id: &str, until: Option<u64>) -> Result<Totals, Error> {
+        Totals::read(&self.wiring.store.reader(&self.wiring.store.resolve(id)?)?, until)
     }
 
     /// A patch for `git apply` in the project's root: what one turn changed, or else the whole session. It takes no lock.

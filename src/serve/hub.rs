@@ -139,6 +139,10 @@ impl Hub {
         lock(&self.open).get(id).map(|open| open.session.handle()).unwrap_or_default()
     }
 
+    pub(super) fn withdraw(&self, id: &str, request_id: &str) -> bool {
+        lock(&self.open).get(id).is_some_and(|open| open.session.withdraw(request_id))
+    }
+
     fn is_open(&self, id: &str) -> bool {
         lock(&self.open).contains_key(id)
     }

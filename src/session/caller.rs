@@ -11,7 +11,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::applied::Applied;
 use super::errand::{Errand, ErrandJob};
-use super::handle::SessionHandle;
+use super::handle::{QueuedPrompt, SessionHandle};
 use super::recorder::Outlet;
 use super::schema;
 use super::services::Services;
@@ -217,8 +217,23 @@ impl Session {
         let cancel = self.closing.token().child_token();
         let (outlet, turn) = Outlet::new(cancel.clone());
         let controls = self.handle.enqueue(prompt.request_id.clone(), cancel.clone());
+        if let Some(request_id) = prompt.request_id.clone() {
+            let attachments = prompt.images().map(|image| image.name().to_owned()).collect();
+            let mut queued = QueuedPrompt { request_id, text: prompt.text.clone(), typed: prompt.typed, attachments };
+            for text in [&mut queued.request_id, &mut queued.text] {
+                self.services.hosting.redactor.text(text);
+            }
+            self.handle.describe_last(queued);
+        }
         let _ = self.jobs.send(Job::Turn(Box::new(TurnJob { prompt, refusal, cancel, controls, outlet })));
         Ok(turn)
+    }
+
+    /// Takes back a [queued](SessionHandle::queued) prompt, and says whether it still waited. Unlike a cancelled one it
+    /// gets no turn, so its stream is empty and no model hears of it. An engine or a model that it named stays chosen.
+    pub fn withdraw(&self, request_id: &str) -> bool {
+        let mut next = lock(&self.next);
+        self.handle.dequeue(request_id) && next.requests.remove(request_id)
     }
 
     /// Takes back the last turn, or every turn from `turn` on: its changes, and the model's memory of it. If a later

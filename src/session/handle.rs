@@ -3,6 +3,7 @@ use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
 
+use serde::Serialize;
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
@@ -39,6 +40,22 @@ struct TurnControls {
     request_id: Option<String>,
     cancel: CancellationToken,
     sender: mpsc::UnboundedSender<Control>,
+    prompt: Option<QueuedPrompt>,
+}
+
+/// A prompt that waits for its turn.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "serve", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct QueuedPrompt {
+    /// The id that withdraws it.
+    pub request_id: String,
+    /// Its text.
+    pub text: String,
+    /// Whether a person typed it. A program may be waiting for the turn of any other, so cancel that one instead.
+    pub typed: bool,
+    /// The names of its images.
+    pub attachments: Vec<String>,
 }
 
 #[derive(Debug)]
@@ -123,6 +140,12 @@ impl SessionHandle {
         lock(&self.state).turns.iter().find(is_meant).map(|turn| turn.cancel.cancel()).is_some()
     }
 
+    /// The prompts with a `request_id` that wait behind the running turn, the next first.
+    pub fn queued(&self) -> Vec<QueuedPrompt> {
+        let state = lock(&self.state);
+        state.turns.iter().skip(1).filter(|turn| !turn.cancel.is_cancelled()).flat_map(|it| it.prompt.clone()).collect()
+    }
+
     /// The id of each call that waits for a result, with the `seq` of its `tool_requested`.
     pub fn waiting_calls(&self) -> HashMap<String, u64> {
         lock(&self.state).calls.iter().map(|(id, (seq, _))| (id.clone(), *seq)).collect()
@@ -178,8 +201,23 @@ impl SessionHandle {
         cancel: CancellationToken,
     ) -> mpsc::UnboundedReceiver<Control> {
         let (sender, controls) = mpsc::unbounded_channel();
-        lock(&self.state).turns.push_back(TurnControls { request_id, cancel, sender });
+        lock(&self.state).turns.push_back(TurnControls { request_id, cancel, sender, prompt: None });
         controls
+    }
+
+    /// Says what the turn that was enqueued last will ask.
+    pub(super) fn describe_last(&self, prompt: QueuedPrompt) {
+        if let Some(turn) = lock(&self.state).turns.back_mut() {
+            turn.prompt = Some(prompt);
+        }
+    }
+
+    /// Drops a turn that has not begun. That closes its controls, by which the session's task knows to pass it over.
+    pub(super) fn dequeue(&self, request_id: &str) -> bool {
+        let mut state = lock(&self.state);
+        let is_meant = |turn: &TurnControls| turn.prompt.as_ref().is_some_and(|it| it.request_id == request_id);
+        let place = state.turns.iter().position(is_meant).filter(|place| *place > 0);
+        place.and_then(|place| state.turns.remove(place)).is_some()
     }
 
     /// From here on nothing more reaches the running turn.

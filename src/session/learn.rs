@@ -118,7 +118,9 @@ fn propose(guide: &Guide, answer: &str) -> Result<(), Error> {
     let proposer = guide.memory.for_agent(Access::ReadOnly);
     let propose = |Fact { text, name, kind, personal }| {
         let shelf = if personal == Some(true) { Shelf::Personal } else { Shelf::Project };
-        proposer.apply(MemoryDraft { text, name, kind: kind.and_then(|kind| kind.parse().ok()), shelf }).map(drop)
+        proposer
+            .apply(MemoryDraft { text, name, kind: kind.and_then(|kind| kind.parse().ok()), shelf, replaces: None })
+            .map(drop)
     };
     facts.into_iter().take(MAX_FACTS).map(propose).fold(Ok(()), Result::and)
 }

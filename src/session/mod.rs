@@ -32,7 +32,7 @@ pub use caller::Session;
 pub(crate) use changes::{patch, unapplied};
 #[cfg(any(test, fuzzing))]
 pub(crate) use grammar::as_turn;
-pub use handle::{SessionHandle, Steering};
+pub use handle::{QueuedPrompt, SessionHandle, Steering};
 pub(crate) use keeping::Keeping;
 pub(crate) use schema::check as check_schema;
 pub(crate) use services::{Hosting, Services};

@@ -86,6 +86,7 @@ impl Task {
                 () = sleep_for(idle_limit) => Job::CloseEngine,
             };
             match job {
+                Job::Turn(withdrawn) if withdrawn.controls.is_closed() => {}
                 Job::Turn(job) => {
                     revert::catch_up(state).await;
                     RunningTurn::new(state, link, *job).run(warned).await;

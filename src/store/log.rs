@@ -142,6 +142,41 @@ impl LogReader {
         Ok(requests)
     }
 
+    /// The events of these types, oldest first. Only their lines are parsed.
+    pub(super) fn of_types<'a>(&'a self, types: &'a [&str]) -> impl Iterator<Item = Result<Event, Error>> + 'a {
+        let (mut lines, mut line) = (self.lines_from(0), Vec::new());
+        std::iter::from_fn(move || {
+            loop {
+                line.clear();
+                match lines.read_until(b'\n', &mut line) {
+                    Ok(0) => return None,
+                    Ok(_) => {}
+                    Err(cause) => return Some(Err(self.error(&cause))),
+                }
+                let name = line.strip_prefix(br#"{"type":""#).unwrap_or_default();
+                if types.iter().any(|wanted| name.starts_with(wanted.as_bytes()))
+                    && let Ok(event) = serde_json::from_slice(&line)
+                {
+                    return Some(Ok(event));
+                }
+            }
+        })
+    }
+
+    /// The lines before the event `before`, or else all of them, newest first.
+    pub(super) fn lines_backwards(
+        &self,
+        before: Option<u64>,
+    ) -> Result<impl Iterator<Item = Result<Vec<u8>, Error>> + '_, Error> {
+        let mut end = self.whole_length().map_err(|cause| self.error(&cause))?;
+        if let Some(mut later) = before.map(|seq| self.clone().forwards(seq)).transpose()?
+            && let Some((_, line)) = later.next_line().transpose()?
+        {
+            end = later.line_start - line.len() as u64 - 1;
+        }
+        Ok(self.lines_before(end).map(|line| line.map_err(|cause| self.error(&cause))))
+    }
+
     /// The events of the turn that has this `request_id`.
     pub(crate) fn turn_of(self, request_id: &str) -> Result<Vec<Event>, Error> {
         let Some(start) = self.requests()?.remove(request_id) else { return Ok(Vec::new()) };

@@ -13,7 +13,7 @@ use super::timeline::Marks;
 use crate::base::error::Logged;
 use crate::base::files::{self, Readers};
 use crate::base::redact::Redactor;
-use crate::base::{off_runtime, on_all_cores};
+use crate::base::{off_runtime, on_all_cores, text};
 use crate::event::{AgentEvent, Event, TurnStarted};
 use crate::workspace::Project;
 use crate::{Error, ErrorKind};
@@ -169,7 +169,12 @@ impl SessionStore {
                 Err(error) => Heading::of_damaged(self.first_turn(id)?.ok_or_else(|| error.clone())?, error.message),
             },
         };
-        heading.with_log(id.to_owned(), &log)
+        let mut info = heading.with_log(id.to_owned(), &log)?;
+        // The record gets its title only once the first turn saves it.
+        if info.title.is_empty() && info.turns > 0 {
+            info.title = self.first_turn(id)?.map(|turn| text::summary(&turn.prompt, 80)).unwrap_or_default();
+        }
+        Ok(info)
     }
 
     fn first_turn(&self, id: &str) -> Result<Option<TurnStarted>, Error> {
@@ -179,6 +184,15 @@ impl SessionStore {
 
     pub(crate) fn events(&self, id: &str, from_seq: u64) -> Result<StoredEvents, Error> {
         LogReader::open(&self.log_path(id))?.forwards(from_seq)
+    }
+
+    pub(crate) fn reader(&self, id: &str) -> Result<LogReader, Error> {
+        LogReader::open(&self.log_path(id))
+    }
+
+    /// As `list`, but each is read only when it is asked for.
+    pub(crate) fn recent(&self) -> Result<impl Iterator<Item = SessionInfo> + '_, Error> {
+        Ok(self.ids_by_last_use()?.into_iter().filter_map(|id| self.info(&id).or_log("list a session")))
     }
 
     pub(crate) fn marks(&self, id: &str) -> Marks {

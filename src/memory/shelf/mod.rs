@@ -68,7 +68,10 @@ impl Folder {
     }
 
     pub(super) fn read(&self, name: &str) -> Result<Memory, Error> {
-        let path = self.file(name)?;
+        self.read_at(name, self.file(name)?)
+    }
+
+    fn read_at(&self, name: &str, path: PathBuf) -> Result<Memory, Error> {
         let bytes = read_if_present(&path)?.ok_or_else(|| no_such(name))?;
         let Document { kind, text, .. } =
             Document::parse(&bytes).map_err(|problem| Error::invalid(format!("{} {problem}", path.display())))?;
@@ -96,6 +99,16 @@ impl Folder {
 pub(super) fn all(places: &Places) -> Listing<Memory> {
     let read = |folder: Result<Folder, Error>| folder.map_or_else(|error| vec![Err(error)], |one| one.read_all());
     Folder::each(places, None).flat_map(read).collect()
+}
+
+pub(super) fn forgotten(places: &Places) -> Listing<Memory> {
+    let read = |folder: Folder| {
+        let gone = Versions::names(places, &folder.path).into_iter().filter(|name| !folder.holds(name));
+        Vec::from_iter(
+            gone.filter_map(|name| Some(folder.read_at(&name, folder.versions(places, &name).list().pop()?))),
+        )
+    };
+    Folder::each(places, None).flat_map(|folder| folder.map_or_else(|error| vec![Err(error)], read)).collect()
 }
 
 pub(super) fn find(places: &Places, wanted: &MemoryName) -> Result<Memory, Error> {
@@ -135,6 +148,10 @@ pub(super) fn plan_save<'a>(places: &'a Places, draft: &MemoryDraft) -> Planned<
     let path = folder.file(&name)?;
     let before = read_if_present(&path)?;
     let old = before.as_deref().and_then(|bytes| Document::parse(bytes).ok());
+    if draft.replaces.as_ref().is_some_and(|read| old.as_ref().map(|old| &old.text) != Some(read)) {
+        let message = format!("the memory {name} has changed since it was read. Read it again, then save.");
+        return Err(Error::new(crate::ErrorKind::Conflict, message));
+    }
     let mut new = old.clone().unwrap_or_default();
     (new.kind, new.text) = (draft.kind.unwrap_or(new.kind), text);
     let after = match old.as_ref() == Some(&new) {

@@ -2,6 +2,7 @@
 
 mod ag_ui;
 mod api;
+mod browse;
 mod failure;
 mod guard;
 mod limits;

@@ -1,6 +1,6 @@
 //! The routes about the server and its folders: their guidance, memory and proposals.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use axum::http::StatusCode;
@@ -31,6 +31,8 @@ pub(super) struct ServerInfo {
     version: &'static str,
     /// The folders that sessions may work in or under.
     roots: Vec<PathBuf>,
+    /// `KINET_HOME`, whose `KINET.md` applies in every folder.
+    home: String,
     /// The widest access that a session gets.
     access: Access,
     /// The engine of a session that names none, if the server was given one.
@@ -44,6 +46,7 @@ pub(super) async fn server(Call { state, .. }: Call) -> Result<Json<ServerInfo>,
     Ok(Json(ServerInfo {
         version: env!("CARGO_PKG_VERSION"),
         roots: state.settings.roots.clone(),
+        home: state.runner.home().to_string_lossy().into_owned(),
         access: state.settings.access,
         default_engine: state.settings.engine.clone(),
         engines: state.runner.engine_names().into_iter().map(str::to_owned).collect(),
@@ -64,20 +67,51 @@ pub(super) struct Project {
     path: PathBuf,
     /// The folder's name.
     name: String,
+    /// The root of its repository, or the folder itself outside one. No rule file above that applies to it.
+    root: String,
+    #[serde(flatten)]
+    used: Use,
+}
+
+#[derive(Clone, Copy, Default, Serialize, JsonSchema)]
+struct Use {
+    /// How many sessions work in this very folder.
+    sessions: usize,
+    /// The time of their last event, in Unix milliseconds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    updated: Option<u64>,
 }
 
 pub(super) fn projects(Call { state, .. }: Call) -> Result<Json<Vec<Project>>, Failure> {
     let roots = &state.settings.roots;
+    let mut uses = BTreeMap::<PathBuf, Use>::new();
+    for session in state.runner.sessions()? {
+        let used = uses.entry(session.cwd).or_default();
+        *used = Use { sessions: used.sessions + 1, updated: used.updated.max(Some(session.updated)) };
+    }
     let children = roots.iter().flat_map(std::fs::read_dir).flatten().flatten().map(|entry| entry.path());
-    let used = state.runner.sessions()?.into_iter().map(|session| session.cwd);
-    let found = children.filter(|folder| folder.join(".git").exists()).chain(used);
+    let found = children.filter(|folder| folder.join(".git").exists()).chain(uses.keys().cloned());
     let others: BTreeSet<_> = found.filter_map(|folder| state.settings.folder(Some(&folder)).ok()).collect();
     let folders = roots.iter().chain(others.iter().filter(|folder| !roots.contains(folder)));
     let project = |path: &PathBuf| {
         let name = path.file_name().unwrap_or(path.as_os_str()).to_str()?.to_owned();
-        Some(Project { path: path.clone(), name })
+        let store = state.runner.memory(path);
+        let root = store.as_ref().map_or(path.as_path(), Store::root).to_string_lossy().into_owned();
+        Some(Project { path: path.clone(), name, root, used: uses.get(path).copied().unwrap_or_default() })
     };
     Ok(Json(folders.filter_map(project).take(MAX_PROJECTS).collect()))
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Detail {
+    /// Also give each piece's text, and when it applies.
+    texts: Option<bool>,
+}
+
+impl Detail {
+    pub(super) fn of(&self, report: ContextReport) -> Json<ContextReport> {
+        Json(if self.texts == Some(true) { report.with_texts() } else { report })
+    }
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -86,12 +120,14 @@ pub(super) struct ContextQuery {
     cwd: Option<PathBuf>,
     /// The engine to report for. It need not be installed.
     engine: Option<String>,
+    /// Also give each piece's text, and when it applies.
+    texts: Option<bool>,
 }
 
 pub(super) fn context(Call { state, query, .. }: Call<ContextQuery>) -> Result<Json<ContextReport>, Failure> {
     let session = state.runner.default_session().cwd(state.settings.folder(query.cwd.as_deref())?);
     let engine = query.engine.or_else(|| state.settings.engine.clone());
-    Ok(Json(engine.into_iter().fold(session, SessionBuilder::engine).context_report()?))
+    Ok(Detail { texts: query.texts }.of(engine.into_iter().fold(session, SessionBuilder::engine).context_report()?))
 }
 
 pub(super) fn read_guidance(call: Call<Folder>) -> Result<Json<GuidanceFile>, Failure> {
@@ -127,8 +163,18 @@ fn store(state: &State, cwd: Option<&Path>) -> Result<Store, Failure> {
     Ok(state.runner.memory(state.settings.folder(cwd)?)?)
 }
 
-pub(super) fn memories(call: Call<Folder>) -> Result<Json<Listing<Memory>>, Failure> {
-    Ok(Json(store(&call.state, call.query.cwd.as_deref())?.memories()))
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct MemoryQuery {
+    /// The working directory: absolute, or from the first root.
+    cwd: Option<PathBuf>,
+    /// List the forgotten ones instead, which `restore_memory` brings back.
+    #[serde(default)]
+    forgotten: bool,
+}
+
+pub(super) fn memories(Call { state, query, .. }: Call<MemoryQuery>) -> Result<Json<Listing<Memory>>, Failure> {
+    let store = store(&state, query.cwd.as_deref())?;
+    Ok(Json(if query.forgotten { store.forgotten_memories() } else { store.memories() }))
 }
 
 #[derive(Deserialize, JsonSchema)]

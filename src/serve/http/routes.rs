@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::api::{self, Api, Call, Json, blocking};
 use super::failure::Failure;
 use super::state::State;
-use super::{ag_ui, project, sessions};
+use super::{ag_ui, browse, project, sessions};
 use crate::serve::console;
 
 #[rustfmt::skip]
@@ -25,15 +25,18 @@ pub(super) fn api() -> Api {
         .route(get("/v1/context"), ("getContext", "What a new session would be given, and why"), blocking(project::context))
         .route(get("/v1/guidance/{block}"), ("readGuidance", "Read `rules` (KINET.md) or `context` (KINET-CONTEXT.md)"), blocking(project::read_guidance))
         .route(put("/v1/guidance/{block}"), ("saveGuidance", "Save it, unless it has changed on disk"), blocking(project::save_guidance))
-        .route(get("/v1/sessions"), ("listSessions", "The sessions under the roots, the latest first"), blocking(sessions::list))
+        .route(get("/v1/sessions"), ("listSessions", "The sessions under the roots, the latest first"), blocking(browse::list))
         .route(post("/v1/sessions"), ("createSession", "Make a session, or go on with a stored one"), sessions::create)
-        .route(get("/v1/sessions/{id}"), ("getSession", "One session"), sessions::show)
+        .route(get("/v1/sessions/{id}"), ("getSession", "One session"), browse::show)
         .route(delete("/v1/sessions/{id}"), ("removeSession", "Cancel its turns and delete it"), sessions::remove)
         .route(post("/v1/sessions/{id}/ops"), ("applyOp", "Apply any op"), sessions::apply)
         .route(post("/v1/sessions/{id}/turns"), ("startTurn", "Start a turn, or queue it"), sessions::start_turn)
         .route(post("/v1/sessions/{id}/answer"), ("answer", "Answer an approval"), sessions::answer)
         .route(post("/v1/sessions/{id}/steer"), ("steer", "Send a message into the running turn"), sessions::steer)
         .route(post("/v1/sessions/{id}/cancel"), ("cancel", "Cancel the running turn"), sessions::cancel)
+        .route(post("/v1/sessions/{id}/withdraw"), ("withdraw", "Take back a queued prompt, which then gets no turn"), sessions::withdraw)
+        .route(get("/v1/sessions/{id}/history"), ("getHistory", "The last turns, or those before a `seq`"), browse::history)
+        .route(get("/v1/sessions/{id}/totals"), ("getTotals", "The tokens, cost and allowance that it has used"), browse::totals)
         .route(get("/v1/sessions/{id}/events"), ("followEvents", "The log, then what follows. Each `data` is an Event, and its `id` the `seq`; `Last-Event-ID` resumes"), sessions::events)
         .route(get("/v1/sessions/{id}/diff"), ("getDiff", "What one turn changed, or else the whole session"), sessions::diff)
         .route(get("/v1/sessions/{id}/context"), ("getSessionContext", "The guidance for its folder and engine"), sessions::context)

@@ -9,24 +9,16 @@ use serde::{Deserialize, Serialize};
 
 use super::api::{Call, EventStream, Json, Nothing};
 use super::failure::Failure;
+use super::project::Detail;
 use super::state::State;
 use crate::event::Decision;
 use crate::request::{Cancel, Diff, OpResult, Reply, Steer};
 use crate::serve::hub::Outcome;
 use crate::serve::off_runtime;
-use crate::{ContextReport, Op, Prompt, SessionInfo, SessionSpec};
-
-pub(super) fn list(Call { state, .. }: Call) -> Result<Json<Vec<SessionInfo>>, Failure> {
-    Ok(Json(state.runner.sessions()?.into_iter().filter(|session| state.settings.serves(&session.cwd)).collect()))
-}
+use crate::{ContextReport, Error, ErrorKind, Op, Prompt, SessionInfo, SessionSpec};
 
 pub(super) async fn create(call: Call<Nothing, SessionSpec>) -> Result<Json<SessionInfo, 201>, Failure> {
     call.state.create(call.body).await.map(Json)
-}
-
-pub(super) async fn show(Call { state, id, .. }: Call) -> Result<Json<SessionInfo>, Failure> {
-    state.hub.mend(&state.session(&id).await?.id).await?;
-    state.session(&id).await.map(Json)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -50,9 +42,9 @@ pub(super) async fn diff(Call { state, id, query, .. }: Call<Diff>) -> Result<Js
     off_runtime(move || Ok(Json(Patch { patch: state.runner.diff(&id, query.turn)? }))).await
 }
 
-pub(super) async fn context(Call { state, id, .. }: Call) -> Result<Json<ContextReport>, Failure> {
+pub(super) async fn context(Call { state, id, query, .. }: Call<Detail>) -> Result<Json<ContextReport>, Failure> {
     let info = state.session(&id).await?;
-    off_runtime(move || Ok(Json(state.resume(&info)?.engine(info.engine).context_report()?))).await
+    off_runtime(move || Ok(query.of(state.resume(&info)?.engine(info.engine).context_report()?))).await
 }
 
 async fn perform(state: &Arc<State>, id: &str, mut op: Op) -> Result<OpResult, Failure> {
@@ -106,6 +98,19 @@ pub(super) struct Cancellation {
 pub(super) async fn cancel(call: Call) -> Result<Json<Cancellation>, Failure> {
     let done = perform(&call.state, &call.id, Op::Cancel(Cancel::default())).await?;
     Ok(Json(Cancellation { cancelled: done.cancelled == Some(true) }))
+}
+
+/// Which queued prompt to take back.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Withdrawal {
+    request_id: String,
+}
+
+pub(super) async fn withdraw(Call { state, id, body, .. }: Call<Nothing, Withdrawal>) -> Result<NoContent, Failure> {
+    let late = "that prompt is no longer queued. If its turn has begun, cancel the turn.";
+    let is_withdrawn = state.hub.withdraw(&state.session(&id).await?.id, &body.request_id);
+    is_withdrawn.then_some(NoContent).ok_or_else(|| Error::new(ErrorKind::Conflict, late).into())
 }
 
 #[derive(Deserialize, JsonSchema)]
