@@ -41,6 +41,10 @@ export const newId = () => crypto.getRandomValues(new Uint32Array(2)).join('-');
 /** A path whose values are escaped. @param {TemplateStringsArray} parts @param {...(string | number | boolean)} values */
 const at = (parts, ...values) => String.raw(parts, ...values.map(encodeURIComponent));
 
+/** @param {Record<string, string | number | undefined>} fields */
+const queryOf = (fields) =>
+  new URLSearchParams(Object.entries(fields).flatMap(([name, value]) => (value ? [[name, String(value)]] : [])));
+
 /** @typedef {'rules' | 'context'} Guidance */
 /** @typedef {Api.NewTurn & { text: string }} Prompt */
 /** @typedef {Omit<Api.NewAnswer, 'id'>} Answer */
@@ -54,10 +58,16 @@ export const api = {
   models: (engine) => call('GET', at`engines/${engine}/models`),
   /** @type {() => Promise<Api.Project[]>} */
   projects: () => call('GET', 'projects'),
-  /** @type {() => Promise<Api.SessionInfo[]>} */
-  sessions: () => call('GET', 'sessions'),
-  /** @type {(id: string) => Promise<Api.SessionInfo>} */
+  /** @type {(which: { limit?: number, query?: string, comparison?: string }, signal?: AbortSignal) => Promise<Api.SessionStatus[]>} */
+  sessions: (which, signal) => call('GET', `sessions?${queryOf(which)}`, undefined, { signal }),
+  /** @type {(id: string) => Promise<Api.SessionStatus>} */
   session: (id) => call('GET', at`sessions/${id}`),
+  /** @type {(id: string, turns: number, before?: number) => Promise<Api.History>} */
+  history: (id, turns, before) => call('GET', at`sessions/${id}/history?` + queryOf({ turns, before })),
+  /** @type {(id: string, until: number) => Promise<Api.Totals>} */
+  totals: (id, until) => call('GET', at`sessions/${id}/totals?until=${until}`),
+  /** @type {(id: string, request: string) => Promise<void>} */
+  withdraw: (id, request) => call('POST', at`sessions/${id}/withdraw`, { request_id: request }),
   /** @type {(options: Api.NewSession) => Promise<Api.SessionInfo>} */
   createSession: (options) => call('POST', 'sessions', options),
   /** @type {(id: string, force?: boolean) => Promise<void>} */
@@ -77,13 +87,15 @@ export const api = {
   /** @type {(id: string) => Promise<Api.Cancellation>} */
   cancel: (id) => call('POST', at`sessions/${id}/cancel`),
   /** @type {(cwd: string, engine: string) => Promise<Api.ContextReport>} */
-  context: (cwd, engine) => call('GET', at`context?cwd=${cwd}&engine=${engine}`),
+  context: (cwd, engine) => call('GET', at`context?cwd=${cwd}&engine=${engine}&texts=true`),
+  /** @type {(id: string) => Promise<Api.ContextReport>} */
+  sessionContext: (id) => call('GET', at`sessions/${id}/context?texts=true`),
   /** @type {(file: Guidance, cwd: string) => Promise<Api.GuidanceFile>} */
   guidance: (file, cwd) => call('GET', at`guidance/${file}?cwd=${cwd}`),
   /** @type {(file: Guidance, cwd: string, text: string, revision: string) => Promise<Api.GuidanceFile>} */
   saveGuidance: (file, cwd, text, revision) => call('PUT', at`guidance/${file}?cwd=${cwd}`, { text, revision }),
-  /** @type {(cwd: string) => Promise<Api.MemoryListing>} */
-  memories: (cwd) => call('GET', at`memories?cwd=${cwd}`),
+  /** @type {(cwd: string, forgotten?: boolean) => Promise<Api.MemoryListing>} */
+  memories: (cwd, forgotten = false) => call('GET', at`memories?cwd=${cwd}&forgotten=${forgotten}`),
   /** @type {(cwd: string, query: string) => Promise<Api.Hit[]>} */
   search: (cwd, query) => call('GET', at`memories/search?cwd=${cwd}&query=${query}`),
   /** @type {(cwd: string, archived: boolean) => Promise<Api.ItemListing>} */
@@ -109,11 +121,11 @@ export async function eventsAfter(id, seq) {
 }
 
 /**
- * Passes on each of a session's events once, from the first, until the returned function is called.
- * @param {string} id @param {(event: Api.Event) => void} take @param {(problem: string) => void} report
+ * Passes on each of a session's events after the `seq` `last` once, until the returned function is called.
+ * @param {string} id @param {number} last
+ * @param {(event: Api.Event) => void} take @param {(problem: string) => void} report
  */
-export function follow(id, take, report) {
-  let last = 0;
+export function follow(id, last, take, report) {
   let stopped = false;
   /** @type {EventSource} */
   let source;

@@ -2,23 +2,21 @@
 
 /** @import { Route, View } from './route.js' */
 import { ApiError, REFUSED } from './api.js';
-import { comparisonView } from './comparison.js';
 import { button, fill, h, messageOf, note } from './dom.js';
-import { previewView } from './given.js';
-import { memoryView } from './memory.js';
-import { projectsView } from './projects.js';
 import { current, href } from './route.js';
-import { rulesView } from './rules.js';
-import { sessionView } from './session.js';
 import { applyTheme, shell } from './shell.js';
-import { startView } from './start.js';
-import { load, refresh, workIn } from './state.js';
+import { load, loadRest, refresh, workIn } from './state.js';
 import { settings } from './storage.js';
+
+const POLL_MS = 3000;
+/** Checking the engines starts each CLI. That, the projects and the other views wait until the page is drawn. */
+const REST_MS = 300;
 
 const root = document.getElementById('app') ?? document.body;
 /** @type {View | undefined} */
 let view;
 let running = new AbortController();
+let showing = new AbortController();
 
 /** Moves a token out of the address, where history and screenshots would keep it. */
 function takeToken() {
@@ -31,7 +29,7 @@ function takeToken() {
 
 function stop() {
   running.abort();
-  view?.close?.();
+  showing.abort();
   view = undefined;
 }
 
@@ -66,20 +64,30 @@ function askForToken(refused) {
   input.focus();
 }
 
-/** @param {Route} route @returns {View} */
-function viewOf(route) {
-  if (route.session) return sessionView(route.session);
-  if (route.comparison) return comparisonView(route.comparison);
-  if (route.view === 'rules') return rulesView();
-  if (route.view === 'projects') return projectsView();
-  if (route.view === 'given') return previewView();
-  if (route.view === 'memory') return memoryView();
-  return startView();
+/** A page does not wait for the code of the others. The signal tells a view that it is closed.
+ * @type {Record<string, () => Promise<(signal: AbortSignal, id: string) => View>>} */
+const VIEWS = {
+  session: async () => (await import('./session.js')).sessionView,
+  comparison: async () => (await import('./comparison.js')).comparisonView,
+  rules: async () => (await import('./rules.js')).rulesView,
+  projects: async () => (await import('./projects.js')).projectsView,
+  given: async () => (await import('./given.js')).previewView,
+  memory: async () => (await import('./memory.js')).memoryView,
+  start: async () => (await import('./start.js')).startView,
+};
+
+/** @param {Route} route @returns {Promise<(signal: AbortSignal, id: string) => View>} */
+async function makerOf({ session, comparison, view }) {
+  const page = ['rules', 'projects', 'given', 'memory'].find((name) => name === view) ?? 'start';
+  const make = await VIEWS[session ? 'session' : comparison ? 'comparison' : page]?.().catch(() => undefined);
+  const advice = 'This page could not be fetched. Check that `kinet serve` is still running, and reload.';
+  return make ?? (() => ({ node: h('div', 'page', note(advice, 'bad')) }));
 }
 
 async function start() {
   stop();
   if (!settings.get('token')) return askForToken(false);
+  void makerOf(current());
   try {
     await load();
   } catch (error) {
@@ -90,14 +98,18 @@ async function start() {
   running = new AbortController();
   const { signal } = running;
   const { node, main } = shell(signal);
-  const show = () => {
+  const show = async () => {
     const route = current();
     if (route.cwd) workIn(route.cwd);
     if (view?.update?.(route)) return;
     const fromPicker = document.activeElement?.matches('.page-head select');
     document.querySelector('dialog')?.close();
-    view?.close?.();
-    view = viewOf(route);
+    showing.abort();
+    [showing, view] = [new AbortController(), undefined];
+    const shown = showing.signal;
+    const make = await makerOf(route);
+    if (shown.aborted) return;
+    view = make(shown, route.session ?? route.comparison ?? '');
     view.update?.(route);
     fill(main, view.node);
     const first = main.querySelector(fromPicker ? '.page-head select' : '[autofocus]');
@@ -105,10 +117,10 @@ async function start() {
   };
   fill(root, node);
   addEventListener('hashchange', show, { signal });
-  show();
-  void refresh();
-  // Other clients start sessions too, and no stream announces those.
-  const timer = setInterval(() => document.hidden || refresh(), 5000);
+  const rest = () => Promise.allSettled([loadRest(), ...Object.values(VIEWS).map((fetchCode) => fetchCode())]);
+  void Promise.all([refresh(), show()]).then(() => setTimeout(rest, REST_MS));
+  // Other clients start sessions too, and no stream announces those. A hidden tab asks as well, for its title.
+  const timer = setInterval(() => refresh(), POLL_MS);
   signal.addEventListener('abort', () => clearInterval(timer));
 }
 

@@ -45,12 +45,13 @@ export function approval(request, cwd, send) {
     if (fields.some((field) => !field.chosen().length)) throw new Error('Answer each question, or decline.');
     return send({ decision: 'allow', answers: Object.fromEntries(fields.map((field) => [field.id, field.chosen()])) });
   };
+  const [answerButton, denyButton] = [button('Answer', answer, 'primary'), button('Deny', deny)];
   const actions = fields.length
-    ? [button('Answer', answer, 'primary'), button('Decline', deny)]
+    ? [answerButton, button('Decline', deny)]
     : [
         button('Allow', () => send({ decision: 'allow' }), 'primary'),
         button('Allow for the session', () => send({ decision: 'allow_session' })),
-        button('Deny', deny),
+        denyButton,
         why,
       ];
   const heading = fields.length ? 'The agent has a question' : 'The agent needs your approval';
@@ -66,6 +67,10 @@ export function approval(request, cwd, send) {
     fields.map((field) => field.node),
     h('div', 'row', actions),
   );
+  node.addEventListener('keydown', ({ key, isComposing, target }) => {
+    if (key !== 'Enter' || isComposing || !(target instanceof HTMLInputElement)) return;
+    (target === why ? denyButton : answerButton).click();
+  });
   // The next request can appear under the pointer between the two halves of a double click.
   node.addEventListener('click', (event) => event.detail > 1 && event.stopPropagation(), { capture: true });
   return {

@@ -22,9 +22,8 @@ const nonStarter = ({ engine, why }) =>
     note(why, 'bad'),
   );
 
-/** @param {string} id @returns {View} */
-export function comparisonView(id) {
-  const open = new AbortController();
+/** @param {AbortSignal} signal @param {string} id @returns {View} */
+export function comparisonView(signal, id) {
   /** @type {Map<string, Attempt>} */
   const attempts = new Map();
   const task = h('p', 'muted task');
@@ -42,9 +41,8 @@ export function comparisonView(id) {
     }
   }
 
-  /** @param {typeof state.sessions} sessions */
-  function enlist(sessions) {
-    const members = sessions.filter((session) => session.comparison === id);
+  async function enlist() {
+    const members = await api.sessions({ comparison: id });
     if (members.length && members.length === attempts.size && members.every((it) => attempts.has(it.id))) return;
     const known = new Map(attempts);
     attempts.clear();
@@ -59,21 +57,25 @@ export function comparisonView(id) {
   async function poll() {
     const all = [...attempts.values()];
     await Promise.all(all.map((attempt) => attempt.catchUp()));
-    if (open.signal.aborted) return;
+    if (signal.aborted) return;
     for (const attempt of all) if (all.filter((it) => it.isChecking).length < MAX_CHECKS) attempt.check();
     const prompt = all.find((attempt) => attempt.prompt)?.prompt ?? '';
     if (task.textContent !== prompt) task.textContent = task.title = prompt;
     stopButton.hidden = !all.some((attempt) => attempt.isBusy);
-    setTimeout(() => open.signal.aborted || poll(), stopButton.hidden ? IDLE_POLL_MS : BUSY_POLL_MS);
+    setTimeout(() => signal.aborted || poll(), stopButton.hidden ? IDLE_POLL_MS : BUSY_POLL_MS);
   }
 
-  void api
-    .sessions()
-    .then(enlist, (error) => fill(problem, note(messageOf(error), 'bad')))
-    .then(() => {
-      changes.addEventListener('sessions', () => enlist(state.sessions), { signal: open.signal });
-      return poll();
-    });
+  const reload = () => enlist().catch((error) => fill(problem, note(messageOf(error), 'bad')));
+  /** Finding the attempts reads every session, so it is done again only if the latest ones show a change. */
+  const check = () => {
+    const listed = state.sessions.filter((session) => session.comparison === id);
+    const isWhole = state.sessions.length < state.limit;
+    if (listed.some((it) => !attempts.has(it.id)) || (isWhole && listed.length < attempts.size)) void reload();
+  };
+  void reload().then(() => {
+    changes.addEventListener('sessions', check, { signal });
+    return poll();
+  });
   const head = h('header', 'page-head', h('div', 'heading', h('h1', '', 'Comparison'), task), stopButton);
-  return { node: h('div', 'scroller', h('div', 'page wide', head, problem, cards)), close: () => open.abort() };
+  return { node: h('div', 'scroller', h('div', 'page wide', head, problem, cards)) };
 }

@@ -16,6 +16,18 @@ const readImage = (file) =>
     reader.readAsDataURL(file);
   });
 
+/** @param {DataTransfer | null} data */
+const imagesIn = (data) => [...(data?.files ?? [])].filter((file) => file.type.startsWith('image/'));
+
+/** The page's policy allows no `blob:` address. @param {File} file */
+function thumbnail(file) {
+  const node = h('img', { class: 'thumbnail', alt: true });
+  const reader = new FileReader();
+  reader.onload = () => (node.src = String(reader.result));
+  reader.readAsDataURL(file);
+  return node;
+}
+
 /** @param {AbortSignal} signal */
 function enginePicker(signal) {
   const engine = select(
@@ -92,7 +104,8 @@ export function composer({ draft, signal, send, steer, stop }) {
   function attach(now) {
     files = now;
     const chips = files.map((file) => {
-      const chip = button([file.name, icon('close')], () => attach(files.filter((other) => other !== file)), 'small');
+      const remove = () => attach(files.filter((other) => other !== file));
+      const chip = button([thumbnail(file), file.name, icon('close')], remove, 'small');
       chip.ariaLabel = `Remove ${file.name}`;
       return chip;
     });
@@ -105,6 +118,12 @@ export function composer({ draft, signal, send, steer, stop }) {
     drafts.set(draft, text);
   }
 
+  /** Puts a text that was not delivered before whatever has been typed since. @param {string} text */
+  function giveBack(text) {
+    write([text, input.value].filter(Boolean).join('\n'));
+    input.focus();
+  }
+
   /** Empties the field at once, so that typing can go on, and gives the text back on a failure.
    * @param {(text: string) => Promise<unknown> | undefined} deliver */
   async function submit(deliver) {
@@ -115,7 +134,7 @@ export function composer({ draft, signal, send, steer, stop }) {
     try {
       await deliver(text);
     } catch (error) {
-      write([text, input.value].filter(Boolean).join('\n'));
+      giveBack(text);
       throw error;
     }
   }
@@ -149,7 +168,14 @@ export function composer({ draft, signal, send, steer, stop }) {
     ((event.ctrlKey || event.metaKey) && !steerButton.hidden ? steerButton : sendButton).click();
   });
   input.addEventListener('paste', (event) => {
-    attach([...files, ...[...(event.clipboardData?.files ?? [])].filter((file) => file.type.startsWith('image/'))]);
+    const images = imagesIn(event.clipboardData);
+    if (images.length) attach([...files, ...images]);
+  });
+  input.addEventListener('drop', (event) => {
+    const images = imagesIn(event.dataTransfer);
+    if (!images.length) return;
+    event.preventDefault();
+    attach([...files, ...images]);
   });
   chooser.addEventListener('change', () => {
     attach([...files, ...(chooser.files ?? [])]);
@@ -186,5 +212,5 @@ export function composer({ draft, signal, send, steer, stop }) {
     if (isOffered) node.prepend(picker.problem);
     else picker.problem.remove();
   }
-  return { node, setRunning, offerEngine, follow: picker.follow };
+  return { node, setRunning, offerEngine, giveBack, follow: picker.follow };
 }

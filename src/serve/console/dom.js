@@ -25,6 +25,17 @@ export function fill(node, ...children) {
   node.replaceChildren(fragment);
 }
 
+/** Replaces the children, unless they are the same. @param {HTMLElement} parent @param {Node[]} nodes */
+export function redraw(parent, nodes) {
+  const { childNodes: old } = parent;
+  if (nodes.length === old.length && nodes.every((node, index) => node.isEqualNode(old.item(index)))) return;
+  const focused = parent.querySelector(':focus');
+  fill(parent, nodes);
+  const isSame = (/** @type {Element} */ it) => it.getAttribute('href') === focused?.getAttribute('href');
+  const again = [...parent.querySelectorAll('a, button')].find(isSame);
+  if (again instanceof HTMLElement) again.focus({ preventScroll: true });
+}
+
 const ICONS = {
   agent: 'M6 4v7a4 4 0 0 0 4 4h9M15 11l4 4-4 4',
   close: 'M6 6l12 12M18 6L6 18',
@@ -58,11 +69,16 @@ export function icon(name) {
 /** @param {unknown} error */
 export const messageOf = (error) => (error instanceof Error ? error.message : String(error));
 
-/** @param {string} text @param {'bad' | ''} [tone] */
-export function toast(text, tone = '') {
-  const node = h('div', `toast ${tone}`, sentence(text));
+/** @param {string} text @param {'bad' | ''} [tone] @param {() => unknown} [undo] */
+export function toast(text, tone = '', undo) {
+  const node = h('div', `toast row tight ${tone}`, h('span', '', sentence(text)));
+  const takeBack = () => {
+    node.remove();
+    return undo?.();
+  };
+  if (undo) node.append(button('Undo', takeBack, 'small'));
   document.getElementById('toasts')?.append(node);
-  setTimeout(() => node.remove(), tone ? 9000 : 4000);
+  setTimeout(() => node.remove(), tone || undo ? 9000 : 4000);
 }
 
 /** Makes a handler that shows its failure, and that ignores calls while one is under way.

@@ -1,11 +1,15 @@
 /** @import { Outcome, Quota, Usage } from '../../../schemas/kinet.js' */
 
-export const number = new Intl.NumberFormat('en').format;
+// The first use of Intl is slow, so none is made as the page loads.
+
+/** @param {number} count */
+export const number = (count) => count.toLocaleString('en');
 
 /** @param {number} count @param {string} noun */
 export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? '' : 's'}`;
 
-export const short = new Intl.NumberFormat('en', { notation: 'compact', maximumFractionDigits: 1 }).format;
+/** @param {number} count */
+export const short = (count) => count.toLocaleString('en', { notation: 'compact', maximumFractionDigits: 1 });
 
 /** Leaves a path, or kinet's own name, as it is. @param {string} text */
 export const capitalized = (text) => text.replace(/^(?!kinet )[a-z](?=[a-z]* )/, (first) => first.toUpperCase());
@@ -18,6 +22,12 @@ export const baseName = (path) => path.split('/').findLast(Boolean) ?? path;
 
 /** @param {string} path @param {string} folder */
 export const relative = (path, folder) => (path.startsWith(`${folder}/`) ? path.slice(folder.length + 1) : path);
+
+/** Whether `path` is `folder` or lies under it. @param {string} path @param {string} folder */
+export const isWithin = (path, folder) => `${path}/`.startsWith(folder.replace(/\/?$/, '/'));
+
+/** @param {string[]} names */
+export const listed = (names) => new Intl.ListFormat('en').format(names);
 
 /** @param {number} ms */
 export function duration(ms) {

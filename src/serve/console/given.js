@@ -3,12 +3,12 @@
 /** @import { View } from './route.js' */
 /** @import { Turn } from './transcript.js' */
 import { api } from './api.js';
-import { empty, h, loaded, note, select } from './dom.js';
+import { empty, h, loaded, messageOf, note, select } from './dom.js';
 import { dotted } from './format.js';
 import { folderPicker, page } from './page.js';
 import { budgets, pieceTable } from './pieces.js';
 import { go } from './route.js';
-import { defaultEngine, engineStatus, state } from './state.js';
+import { changes, defaultEngine, engineStatus, state } from './state.js';
 
 /** @param {string} engine @param {string} channel */
 const delivery = (engine, channel) =>
@@ -29,21 +29,24 @@ export function turnsGiven(session, cwd, turns, chosen) {
   );
   picker.addEventListener('change', () => go({ session, tab: 'given', turn: picker.value }));
   const { engine } = turn;
-  const bars = loaded(async () => budgets(turn.pieces, await api.context(cwd, engine)));
-  return h(
-    'div',
-    'page',
-    h('div', 'row spread', picker, delivery(engine, turn.channel)),
-    bars.node,
-    pieceTable(turn.pieces),
-    turn.later.map(({ agent, pieces }) =>
-      h('section', 'stack', h('h2', '', agent ? 'Given to a sub-agent' : 'Given in mid-turn'), pieceTable(pieces)),
-    ),
-  );
+  const content = loaded(async () => {
+    let problem = '';
+    // A session that this server cannot resume still has its folder's guidance.
+    const report = await api
+      .sessionContext(session)
+      .catch(() => api.context(cwd, engine))
+      .catch((error) => void (problem = `The texts and the budgets cannot be shown. ${messageOf(error)}`));
+    const later = turn.later.map(({ agent, pieces }) => {
+      const heading = h('h2', '', agent ? 'Given to a sub-agent' : 'Given in mid-turn');
+      return h('section', 'stack', heading, pieceTable(pieces, report));
+    });
+    return [report ? budgets(turn.pieces, report) : note(problem, 'warn'), pieceTable(turn.pieces, report), ...later];
+  });
+  return h('div', 'page', h('div', 'row spread', picker, delivery(engine, turn.channel)), content.node);
 }
 
-/** @returns {View} */
-export function previewView() {
+/** @param {AbortSignal} signal @returns {View} */
+export function previewView(signal) {
   const { cwd, server } = state;
   const engine = select(
     'Engine',
@@ -57,13 +60,17 @@ export function previewView() {
     );
     return [
       ...report.warnings.map((warning) => note(warning.message, 'warn')),
-      await budgets(report.pieces, report),
-      pieceTable(report.pieces),
+      budgets(report.pieces, report),
+      pieceTable(report.pieces, report),
       delivery(report.engine, report.channel),
       skills.length > 0 && h('section', 'stack', h('h2', '', 'Skills and commands'), h('ul', 'plain', skills)),
     ];
   });
+  const name = () => {
+    for (const option of engine.options) option.text = engineStatus(option.value)?.title ?? option.value;
+  };
+  changes.addEventListener('engines', name, { signal });
   engine.addEventListener('change', content.reload);
-  const controls = [folderPicker(), h('label', 'row tight muted', 'Engine', engine)];
+  const controls = [folderPicker(signal), h('label', 'row tight muted', 'Engine', engine)];
   return { node: page('Given', 'What a new session here would be given, and why.', controls, content.node) };
 }

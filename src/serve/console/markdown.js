@@ -1,156 +1,163 @@
-// Markdown's blocks, as nodes. HTML in the source stays text.
+// Builds nodes from markdown-it's tokens. Its HTML renderer is never used, so HTML in the source stays text.
 
-import { button, h, toast } from './dom.js';
-import { inline } from './markdown-inline.js';
+/** @import { Token } from './vendor/markdown-it.js' */
+import { button, fill, h, inOrder, toast } from './dom.js';
+import { highlighted } from './highlight.js';
+import footnotes from './vendor/markdown-it-footnote.js';
+import MarkdownIt from './vendor/markdown-it.js';
 
-const FENCE = /^(\s*)(`{3,}(?=[^`]*$)|~{3,})\s*(\S*)/;
-const HEADING = /^ {0,3}(#{1,6})\s+(.*)/;
-const RULE = /^ {0,3}([-*_])(?: *\1){2,} *$/;
-const QUOTE = /^ {0,3}> ?/;
-const ITEM = /^( *)([-*+]|\d{1,9}[.)]) +/;
-const MAX_DEPTH = 12;
+const parser = new MarkdownIt({ html: false, linkify: true }).use(footnotes);
+// `main.rs` is a file, not a host.
+parser.linkify.set({ fuzzyLink: false, fuzzyEmail: false });
+// `link` decides instead, and keeps the label of an address that it refuses.
+parser.validateLink = () => true;
 
-/** @typedef {{ end: number, build: () => HTMLElement }} Block */
+const PLAIN_TAGS = /** @type {const} */ (['p', 'blockquote', 'ul', 'li', 'thead', 'tbody', 'tr', 'em', 'strong', 's']);
 
-/** @param {string} line */
-const indentOf = (line) => line.length - line.trimStart().length;
-
-/** @param {string} line */
-const cellsOf = (line) =>
-  line
-    .trim()
-    .replace(/^\||(?<!\\)\|$/g, '')
-    .split(/(?<!\\)\|/)
-    .map((cell) => cell.trim().replaceAll('\\|', '|'));
-
-/** @param {string[]} lines @param {number} at */
-function startsTable(lines, at) {
-  const [head = '', rule = ''] = lines.slice(at, at + 2);
-  return head.includes('|') && rule.includes('|') && cellsOf(rule).every((cell) => /^:?-+:?$/.test(cell));
+/** Only the web and mail are linked. @param {Token} token @param {string} attribute */
+function link(token, attribute) {
+  const target = String(token.attrGet(attribute) ?? '');
+  if (!/^(https?:\/\/|mailto:)/i.test(target)) return h('span', { class: 'unlinked', title: target });
+  return h('a', { href: target, title: target, target: '_blank', rel: 'noopener noreferrer' });
 }
 
-/** The first line from `start` that fails `belongs`.
- * @param {string[]} lines @param {number} start @param {(line: string, at: number) => unknown} belongs */
-function runEnd(lines, start, belongs) {
-  let end = start;
-  while (end < lines.length && belongs(lines[end] ?? '', end)) end++;
-  return end;
-}
-
-/** @param {string} text @param {string} language */
-function code(text, language) {
+/** @param {Token} token */
+function codeBlock({ content, info }) {
+  const [text, [language = '']] = [content.replace(/\n$/, ''), info.trim().split(/[\s,]/)];
   const copy = button('Copy', () => navigator.clipboard.writeText(text).then(() => toast('Copied.')), 'quiet small');
   const head = h('div', 'row spread', h('small', 'muted', language), isSecureContext && copy);
-  return h('div', 'code', head, h('pre', { tabindex: 0 }, h('code', '', text)));
-}
-
-/** @param {string[]} lines */
-function table(lines) {
-  const [head = [], rule = [], ...rows] = lines.map(cellsOf);
-  const sides = rule.map((cell) => (cell.endsWith(':') ? (cell.startsWith(':') ? 'center' : 'right') : ''));
-  /** @param {'th' | 'td'} tag @param {string[]} cells */
-  const row = (tag, cells) =>
-    h(
-      'tr',
-      '',
-      cells.map((cell, column) => h(tag, sides[column], inline(cell))),
-    );
-  const body = h(
-    'tbody',
-    '',
-    rows.map((cells) => row('td', cells)),
+  const code = h('code', '', inOrder(text));
+  void highlighted(inOrder(text), language).then(
+    (lines) => lines && fill(code, lines.flatMap((line, index) => (index ? ['\n', ...line] : line))),
   );
-  return h('div', 'table', h('table', '', h('thead', '', row('th', head)), body));
+  return h('div', 'code', head, h('pre', { tabindex: 0 }, code));
 }
 
-/** @param {string[]} lines @param {number} start @param {number} depth @returns {Block} */
-function list(lines, start, depth) {
-  /** @param {string} line */
-  const isNumbered = (line) => /^ *\d/.test(line);
-  const first = lines[start] ?? '';
-  /** @type {string[][]} */
-  const items = [];
-  let width = 0;
-  const end = runEnd(lines, start, (line) => {
-    const marker = indentOf(line) < indentOf(first) + 2 && ITEM.exec(line);
-    if (marker) {
-      width = marker[0].length;
-      return isNumbered(line) === isNumbered(first) && items.push([line.slice(width)]);
+/** The element that a token opens. @param {Token} token @param {number[]} levels Those of the headings above.
+ * @returns {HTMLElement} */
+function opened(token, levels) {
+  switch (token.type) {
+    case 'heading_open': {
+      // To a screen reader the page's own heading has the first level, and none is skipped.
+      const level = Number(token.tag.slice(1));
+      while ((levels.at(-1) ?? 0) >= level) levels.pop();
+      const tag = /** @type {const} */ (['h2', 'h3', 'h4', 'h5'])[levels.push(level) - 1] ?? 'h6';
+      return h(tag, `level-${level}`);
     }
-    const continues = !line.trim() || indentOf(line) > indentOf(first);
-    return continues && items.at(-1)?.push(line.slice(Math.min(width, indentOf(line))));
+    case 'ordered_list_open':
+      return h('ol', { start: token.attrGet('start') });
+    case 'table_open':
+      return h('table');
+    case 'th_open':
+    case 'td_open':
+      return h(token.tag === 'th' ? 'th' : 'td', /right|center/.exec(String(token.attrGet('style')))?.[0]);
+    case 'link_open':
+      return link(token, 'href');
+    case 'footnote_block_open':
+      return h('ol', { class: 'footnotes', 'aria-label': 'Footnotes' });
+    case 'footnote_open':
+      return h('li', { tabindex: -1 });
+    default:
+      return h(PLAIN_TAGS.find((tag) => tag === token.tag) ?? 'span');
+  }
+}
+
+/** A button, since the address's fragment is taken by the route. @param {number} index */
+function footnoteMark(index) {
+  const node = h('button', { type: 'button', 'aria-label': `Footnote ${index + 1}` }, `[${index + 1}]`);
+  node.addEventListener('click', () => {
+    const note = node.closest('.markdown')?.querySelector('.footnotes')?.children[index];
+    if (note instanceof HTMLElement) note.focus();
   });
-  /** @param {string[]} item */
-  const entry = ([head = '', ...rest]) => {
-    const task = head.replace(/^\[ \] /, '☐ ').replace(/^\[x\] /i, '☑ ');
-    return h('li', '', nested([task, ...rest], depth));
-  };
-  const from = isNumbered(first) && parseInt(first, 10);
-  return { end, build: () => h(from === false ? 'ul' : 'ol', { start: from }, items.map(entry)) };
+  return h('sup', '', node);
 }
 
-/** @param {string[]} lines @param {number} start @param {number} depth @returns {Block} */
-function blockAt(lines, start, depth) {
-  const first = lines[start] ?? '';
-  const [, margin = '', fence, language = ''] = FENCE.exec(first) ?? [];
-  if (fence) {
-    const end = runEnd(lines, start + 1, (line) => !(line.trim().startsWith(fence) && /^[`~]+$/.test(line.trim())));
-    const body = lines.slice(start + 1, end).map((line) => line.slice(Math.min(margin.length, indentOf(line))));
-    return { end: end + 1, build: () => code(body.join('\n'), language) };
+/** @param {Token} token @param {Element} parent @returns {Node | string} */
+function leaf(token, parent) {
+  switch (token.type) {
+    case 'fence':
+    case 'code_block':
+      return codeBlock(token);
+    case 'code_inline':
+      return h('code', '', inOrder(token.content));
+    case 'softbreak':
+    case 'hardbreak':
+      return h('br');
+    case 'hr':
+      return h('hr');
+    case 'footnote_ref':
+      return footnoteMark(token.meta?.id ?? 0);
+    case 'image': {
+      // Fetching an image would tell its host whatever the model put in the address.
+      const node = parent.closest('a') ? h('span') : link(token, 'src');
+      node.append(`Image: ${token.content || token.attrGet('src')}`);
+      return node;
+    }
+    default: {
+      const item = parent.closest('li');
+      const startsItem = item && !item.textContent;
+      return startsItem ? token.content.replace(/^\[ \] /, '☐ ').replace(/^\[x\] /i, '☑ ') : token.content;
+    }
   }
-  const [, marks, title = ''] = HEADING.exec(first) ?? [];
-  if (marks) {
-    // The page's own headings take the first level.
-    const tag = /** @type {const} */ (['h2', 'h3', 'h4', 'h5'])[marks.length - 1] ?? 'h6';
-    return { end: start + 1, build: () => h(tag, '', inline(title)) };
-  }
-  if (RULE.test(first)) return { end: start + 1, build: () => h('hr') };
-  if (depth < MAX_DEPTH && QUOTE.test(first)) {
-    const end = runEnd(lines, start, (line) => QUOTE.test(line));
-    const quoted = lines.slice(start, end).map((line) => line.replace(QUOTE, ''));
-    return { end, build: () => h('blockquote', '', nested(quoted, depth)) };
-  }
-  if (depth < MAX_DEPTH && ITEM.test(first)) return list(lines, start, depth);
-  if (startsTable(lines, start)) {
-    const end = runEnd(lines, start, (line) => line.includes('|'));
-    return { end, build: () => table(lines.slice(start, end)) };
-  }
-  const starts = [FENCE, HEADING, RULE, QUOTE, ITEM];
-  const end = runEnd(
-    lines,
-    start + 1,
-    (line, at) => line.trim() && !starts.some((pattern) => pattern.test(line)) && !startsTable(lines, at),
-  );
-  return { end, build: () => h('p', '', inline(lines.slice(start, end).join('\n').trim())) };
 }
 
-/** @param {string[]} lines @param {number} depth */
-function blocks(lines, depth) {
-  const found = [];
-  for (let at = 0; (at = runEnd(lines, at, (line) => !line.trim())) < lines.length;) {
-    const { end, build } = blockAt(lines, at, depth);
-    found.push({ source: lines.slice(at, end).join('\n'), build });
-    at = end;
+/** @param {Element} root @param {Token[]} tokens @param {number[]} levels */
+function build(root, tokens, levels) {
+  const parents = [root];
+  for (const token of tokens) {
+    const parent = parents.at(-1) ?? root;
+    if (token.hidden) continue;
+    if (token.nesting < 0) {
+      parents.pop();
+      // An empty corner heads nothing.
+      if (token.tag === 'th' && !parent.textContent) parent.replaceWith(h('td'));
+    } else if (token.nesting > 0) {
+      const node = opened(token, levels);
+      parent.append(token.tag === 'table' ? h('div', { class: 'table', tabindex: 0 }, node) : node);
+      parents.push(node);
+    } else if (token.type === 'inline') build(parent, token.children ?? [], levels);
+    else parent.append(leaf(token, parent));
   }
-  return found;
 }
 
-/** @param {string[]} lines @param {number} depth @returns {HTMLElement[]} */
-const nested = (lines, depth) => blocks(lines, depth + 1).map((block) => block.build());
+/** The tokens of each outermost block. @param {string} text */
+function blocksOf(text) {
+  /** @type {Token[][]} */
+  const blocks = [];
+  let depth = 0;
+  for (const token of parser.parse(text, {})) {
+    if (!depth) blocks.push([]);
+    blocks.at(-1)?.push(token);
+    depth += token.nesting;
+  }
+  return blocks;
+}
+
+/** Differs if the nodes would. The source does not tell: a later definition can make a link of an earlier text.
+ * @param {Token[]} tokens @returns {string} */
+const signature = (tokens) =>
+  tokens
+    .map((it) => `${it.type} ${it.tag} ${it.hidden} ${it.info} ${it.children ? signature(it.children) : it.content}`)
+    .concat(tokens.map((it) => `${it.attrGet('href') ?? it.attrGet('src') ?? it.attrGet('style') ?? ''}`))
+    .join('\0');
 
 /** A text that grows. Its settled blocks keep their nodes, and so the reader's selection. */
 export function liveMarkdown() {
   const node = h('div', 'markdown');
-  /** @type {string[]} */
-  let shown = [];
+  /** @type {{ key: string, levels: number[] }[]} */
+  const shown = [];
   /** @param {string} text */
   const show = (text) => {
-    const now = blocks(text.split(/\r?\n/), 0);
+    const blocks = blocksOf(text).map((tokens) => ({ tokens, key: signature(tokens) }));
     let kept = 0;
-    while (kept < now.length && now[kept]?.source === shown[kept]) kept++;
+    while (kept < blocks.length && blocks[kept]?.key === shown[kept]?.key) kept++;
     while (node.children[kept]) node.lastElementChild?.remove();
-    for (const block of now.slice(kept)) node.append(block.build());
-    shown = now.map((block) => block.source);
+    shown.length = kept;
+    for (const { tokens, key } of blocks.slice(kept)) {
+      const levels = [...(shown.at(-1)?.levels ?? [])];
+      build(node, tokens, levels);
+      shown.push({ key, levels });
+    }
   };
   return { node, show };
 }

@@ -5,83 +5,46 @@
 /** @import { View } from './route.js' */
 import { api } from './api.js';
 import { diff } from './diff.js';
-import { badge, button, confirmed, dialog, empty, fill, fold, h, icon, loaded, messageOf, note, select, toast } from './dom.js';
+import { badge, button, confirmed, empty, fill, fold, h, icon, loaded, note, toast } from './dom.js';
 import { ago, baseName, dotted } from './format.js';
 import { markdown } from './markdown.js';
+import { editMemory } from './memory-editor.js';
 import { folderPicker, page, tabs } from './page.js';
 import { href } from './route.js';
 import { refresh, state } from './state.js';
 
-/** Runs a change, says what came of it and shows the lists anew.
- * @typedef {(change: Promise<Pick<Api.Receipt, 'message' | 'warnings'>>) => Promise<void>} Apply */
-
-const KINDS = /** @type {const} */ (['fact', 'command', 'convention', 'gotcha', 'decision']);
+/** @typedef {Promise<Pick<Api.Receipt, 'message' | 'warnings'>>} Change */
+/** Runs a change, says what came of it, offers to undo it if that can be done, and shows the lists anew.
+ * @typedef {(change: Change, undo?: () => Change) => Promise<void>} Apply */
 
 /** @param {string} title @param {Child[]} labels @param {Child[]} actions @param {...(Child | Child[])} body */
 const entry = (title, labels, actions, ...body) =>
   h(
     'article',
     { class: 'card stack', 'aria-label': title },
-    h('div', 'row spread', h('div', 'row', h('h3', '', title), labels), h('div', 'row tight', actions)),
+    h('div', 'row spread', h('div', 'row', h('h2', '', title), labels), h('div', 'row tight', actions)),
     ...body,
   );
 
-/** @param {string} cwd @param {Apply} apply @param {Api.Memory} [memory] */
-function editMemory(cwd, apply, memory) {
-  const text = h(
-    'textarea',
-    { rows: 5, 'aria-label': 'What to remember', placeholder: 'What to remember' },
-    memory?.text,
-  );
-  const name = h('input', { type: 'text', value: memory?.name, placeholder: 'Optional', disabled: !!memory });
-  const kind = select(
-    'Kind',
-    KINDS.map((kind) => [kind, kind]),
-    memory?.kind,
-  );
-  const shelf = select(
-    'For',
-    [
-      ['project', 'this project'],
-      ['personal', 'me, everywhere'],
-    ],
-    memory?.shelf,
-  );
-  shelf.disabled = !!memory;
-  const problem = h('div', { class: 'problem', role: 'alert' });
-  const save = async () => {
-    const draft = { text: text.value, name: name.value.trim() || undefined, kind: KINDS[kind.selectedIndex] };
-    try {
-      const others = memory ? [] : (await api.memories(cwd)).entries;
-      const taken = others.find((other) => other.name === draft.name && other.shelf === shelf.value);
-      if (taken && !(await confirmed(`Replace ${taken.name}?`, taken.text, 'Replace'))) return;
-      await apply(
-        api.edit(cwd, { type: 'save_memory', ...draft, shelf: shelf.value === 'personal' ? 'personal' : 'project' }),
-      );
-      node.close();
-    } catch (error) {
-      fill(problem, note(messageOf(error), 'bad'));
-    }
-  };
-  const fields = Object.entries({ Name: name, Kind: kind, For: shelf }).map(([label, field]) =>
-    h('label', 'row tight muted', label, field),
-  );
-  const actions = h(
-    'div',
-    'row end',
-    button('Cancel', () => node.close()),
-    button('Save', save, 'primary'),
-  );
-  const node = dialog(memory ? 'Edit the memory' : 'New memory', text, h('div', 'row', fields), problem, actions);
-}
+/** @param {Api.Memory} memory */
+const labelsOf = ({ kind, shelf }) => [badge(kind), shelf === 'personal' && badge('personal', 'accent')];
 
 /** @param {string} cwd @param {Apply} apply @param {Api.Memory} memory */
 function memoryCard(cwd, apply, memory) {
   const { name, shelf } = memory;
   const edit = button('Edit', () => editMemory(cwd, apply, memory), 'quiet small');
-  const forget = button('Forget', () => apply(api.edit(cwd, { type: 'forget_memory', name, shelf })), 'quiet small');
-  const labels = [badge(memory.kind), shelf === 'personal' && badge('personal', 'accent')];
-  return entry(name, labels, [edit, forget], markdown(memory.text));
+  const forget = () =>
+    apply(api.edit(cwd, { type: 'forget_memory', name, shelf }), () => restore(cwd, memory));
+  return entry(name, labelsOf(memory), [edit, button('Forget', forget, 'quiet small')], markdown(memory.text));
+}
+
+/** A second restore would undo the first, so one that is back already is left alone.
+ * @param {string} cwd @param {Api.Memory} memory */
+async function restore(cwd, { name, shelf }) {
+  const { entries } = await api.memories(cwd, true);
+  const isForgotten = entries.some((it) => it.name === name && it.shelf === shelf);
+  if (!isForgotten) return { message: `The memory ${name} is back already.`, warnings: [] };
+  return api.edit(cwd, { type: 'restore_memory', name, shelf });
 }
 
 /**
@@ -115,9 +78,10 @@ function itemCard(cwd, apply, item, archived, succeeded) {
 /** @param {string} cwd @param {Apply} apply @param {Api.Proposal} proposal */
 function proposalCard(cwd, apply, { id, title, root, created, changes, problem }) {
   const accept = button('Accept', () => apply(api.accept(cwd, id)), 'primary');
-  const reject = button('Reject', () =>
-    apply(api.reject(cwd, id).then(() => ({ message: 'Rejected.', warnings: [] }))),
-  );
+  const reject = button('Reject', async () => {
+    if (!(await confirmed('Reject this proposal?', `${title}. A rejected proposal is not kept.`, 'Reject'))) return;
+    await apply(api.reject(cwd, id).then(() => ({ message: 'Rejected.', warnings: [] })));
+  });
   return entry(
     title,
     [h('span', 'aside', dotted(baseName(root), ago(created)))],
@@ -152,6 +116,17 @@ async function memories(cwd, apply, query) {
 }
 
 /** @param {string} cwd @param {Apply} apply */
+async function forgotten(cwd, apply) {
+  /** @param {Api.Memory} memory */
+  const card = (memory) => {
+    const action = button('Restore', () => apply(restore(cwd, memory)), 'small');
+    return entry(memory.name, labelsOf(memory), [action], markdown(memory.text));
+  };
+  const none = empty('Nothing is forgotten', 'A memory that you or an agent forgets is kept here, to be restored.');
+  return cards(await api.memories(cwd, true), card, none);
+}
+
+/** @param {string} cwd @param {Apply} apply */
 async function items(cwd, apply) {
   const [live, archived] = await Promise.all([api.items(cwd, false), api.items(cwd, true)]);
   const slugs = new Set(live.entries.map((item) => item.slug));
@@ -174,16 +149,17 @@ async function proposals(cwd, apply) {
   return cards(await api.proposals(cwd), (proposal) => proposalCard(cwd, apply, proposal), none);
 }
 
-/** @returns {View} */
-export function memoryView() {
+/** @param {AbortSignal} signal @returns {View} */
+export function memoryView(signal) {
   const { cwd } = state;
-  const names = ['memories', 'items', 'proposals'];
+  const names = ['memories', 'items', 'proposals', 'forgotten'];
   /** @param {string} tab */
   const address = (tab) => href({ view: 'memory', cwd, tab });
   const switcher = tabs('Memory', [
     ['Memories', address('memories')],
     ['Items', address('items')],
     ['Proposals', address('proposals')],
+    ['Forgotten', address('forgotten')],
   ]);
   const search = h('input', { type: 'search', placeholder: 'Search', 'aria-label': 'Search memories and items' });
   const tools = h(
@@ -195,20 +171,21 @@ export function memoryView() {
   const body = h('div', { tabindex: -1 });
   let reload = async () => {};
   /** @type {Apply} */
-  const apply = async (change) => {
+  const apply = async (change, undo) => {
     const { message, warnings } = await change;
-    toast([message, ...(warnings ?? [])].join(' '));
+    toast([message, ...(warnings ?? [])].join(' '), '', undo && (() => apply(undo())));
     await Promise.all([reload(), refresh()]);
     if (document.activeElement === document.body) body.focus({ preventScroll: true });
   };
   search.addEventListener('input', () => reload());
   const lead = 'What one engine learns, every engine is given.';
   return {
-    node: page('Memory', lead, [folderPicker()], h('div', 'row spread', switcher.node, tools), body),
+    node: page('Memory', lead, [folderPicker(signal)], h('div', 'row spread', switcher.node, tools), body),
     update(route) {
       if (route.view !== 'memory' || state.cwd !== cwd) return false;
       const index = Math.max(0, names.indexOf(route.tab ?? (state.proposals ? 'proposals' : '')));
-      const list = loaded(() => ([memories, items, proposals][index] ?? memories)(cwd, apply, search.value.trim()));
+      const load = [memories, items, proposals, forgotten][index] ?? memories;
+      const list = loaded(() => load(cwd, apply, search.value.trim()));
       reload = list.reload;
       switcher.mark(index);
       tools.hidden = index !== 0;

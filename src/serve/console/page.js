@@ -1,10 +1,10 @@
 // The parts that the pages share.
 
 /** @import { Child } from './dom.js' */
-import { h, select } from './dom.js';
+import { fill, h, select } from './dom.js';
 import { baseName } from './format.js';
 import { current, go } from './route.js';
-import { state } from './state.js';
+import { changes, state } from './state.js';
 
 /** @param {string} title @param {string} lead @param {Child[]} controls @param {...Child} content */
 export function page(title, lead, controls, ...content) {
@@ -12,21 +12,28 @@ export function page(title, lead, controls, ...content) {
   return h('div', 'scroller', h('div', 'page', h('header', 'page-head', heading, h('div', 'row', controls)), content));
 }
 
-/** A choice among the projects, set to the folder in use. */
-export function folderSelect() {
-  const paths = [...new Set([...state.projects.map((project) => project.path), state.cwd])];
-  /** @param {string} path */
-  const isAmbiguous = (path) => paths.some((other) => other !== path && baseName(other) === baseName(path));
-  return select(
-    'Folder',
-    paths.map((path) => [path, isAmbiguous(path) ? path : baseName(path)]),
-    state.cwd,
-  );
+/** A choice among the projects, set to the folder in use. @param {AbortSignal} signal */
+export function folderSelect(signal) {
+  const node = select('Folder', []);
+  const draw = () => {
+    const paths = [...new Set([...state.server.roots, ...state.projects.map(({ path }) => path), state.cwd])];
+    /** @param {string} path */
+    const isAmbiguous = (path) => paths.some((other) => other !== path && baseName(other) === baseName(path));
+    fill(
+      node,
+      paths.map((path) => new Option(isAmbiguous(path) ? path : baseName(path), path, false, path === state.cwd)),
+    );
+  };
+  changes.addEventListener('projects', draw, { signal });
+  draw();
+  return node;
 }
 
-/** The same, which opens the page again for the chosen folder. */
-export function folderPicker() {
-  const node = folderSelect();
+/** The same, which opens the page again for the chosen folder. @param {AbortSignal} signal */
+export function folderPicker(signal) {
+  const node = folderSelect(signal);
+  const shown = state.cwd;
+  changes.addEventListener('projects', () => state.cwd === shown || go({ ...current(), cwd: state.cwd }), { signal });
   node.addEventListener('change', () => go({ ...current(), cwd: node.value }));
   return h('label', 'row tight muted', 'Folder', node);
 }

@@ -6,36 +6,32 @@ import { editor } from './editor.js';
 import { ago, dotted, plural } from './format.js';
 import { page } from './page.js';
 import { href } from './route.js';
-import { refresh, state } from './state.js';
+import { loadProjects, state } from './state.js';
 
-/** @param {Project} project @param {() => void} saved */
-function editContext(project, saved) {
-  const file = editor(
-    'context',
-    project.path,
-    'KINET-CONTEXT.md',
-    'What is this project, and how does it fit together?',
-  );
-  const cancel = () => {
-    file.discard();
-    node.close();
-  };
+/** @param {Project} project @param {() => void} closed */
+function editContext(project, closed) {
+  const open = new AbortController();
+  const question = 'What is this project, and how does it fit together?';
+  const file = editor('context', project.path, 'KINET-CONTEXT.md', question, open.signal);
   const save = async () => {
     if (!(await file.save())) return;
     node.close();
     toast(`Saved the context of ${project.name}.`);
-    saved();
   };
-  const node = dialog(
-    `Context of ${project.name}`,
-    file.layOut(button('Cancel', cancel), button('Save', save, 'primary')),
-  );
+  const cancel = button('Cancel', () => node.close());
+  const node = dialog(`Context of ${project.name}`, file.layOut(cancel, button('Save', save, 'primary')));
+  // Escape abandons the text as Cancel does. A reload, or a change of page, keeps it.
+  node.addEventListener('cancel', file.discard);
+  cancel.addEventListener('click', file.discard);
+  node.addEventListener('close', () => {
+    open.abort();
+    closed();
+  });
 }
 
 /** @param {Project} project */
 function card(project) {
   const cwd = project.path;
-  const sessions = state.sessions.filter((session) => session.cwd === cwd);
   const excerpt = h('p', 'excerpt');
   const showContext = async () => {
     const text = await api.guidance('context', cwd).then((file) => file.text.trim(), messageOf);
@@ -54,7 +50,7 @@ function card(project) {
       h('code', { class: 'clip muted', title: cwd }, cwd),
     ),
     excerpt,
-    h('p', 'aside', dotted(plural(sessions.length, 'session'), sessions[0] && ago(sessions[0].updated))),
+    h('p', 'aside', dotted(plural(project.sessions, 'session'), !!project.updated && ago(project.updated))),
     h(
       'div',
       'row',
@@ -68,7 +64,7 @@ function card(project) {
 /** @returns {View} */
 export function projectsView() {
   const cards = loaded(async () => {
-    [state.projects] = await Promise.all([api.projects(), refresh()]);
+    await loadProjects();
     return h('div', 'projects', state.projects.map(card));
   });
   return { node: page('Projects', 'The folders in which this server may work.', [], cards.node) };

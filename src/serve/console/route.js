@@ -18,5 +18,4 @@ export function go(route) {
  * @typedef {object} View
  * @property {HTMLElement} node
  * @property {(route: Route) => boolean} [update] Takes a new route without being rebuilt, if it can.
- * @property {() => void} [close]
  */

@@ -2,59 +2,52 @@
 
 /** @import { Event } from '../../../schemas/kinet.js' */
 /** @import { View } from './route.js' */
-import { ApiError, api, follow, newId } from './api.js';
+import { ApiError, api, newId } from './api.js';
 import { apply, sessionChanges } from './changes.js';
 import { composer } from './composer.js';
 import { dueChecks } from './contest.js';
-import { badge, button, confirmed, fill, h, loaded, messageOf, note } from './dom.js';
-import { allowance, baseName, dotted, spent } from './format.js';
+import { badge, button, confirmed, fill, h, loaded, messageOf, note, redraw, toast } from './dom.js';
+import { allowance, baseName, dotted, moment, spent } from './format.js';
 import { turnsGiven } from './given.js';
-import { tabs } from './page.js';
+import { History } from './history.js';
+import { meter, tabs } from './page.js';
+import { Queue } from './queue.js';
 import { current, go, href } from './route.js';
-import { refresh, state, workIn } from './state.js';
-import { Transcript } from './transcript.js';
+import { changes, refresh, state, workIn } from './state.js';
+import { tail } from './tail.js';
 
-/** Keeps the end of `content` in view as it grows, until the reader scrolls up.
- * @param {HTMLElement} content @param {AbortSignal} signal */
-function tail(content, signal) {
-  const node = h('div', 'scroller', content);
-  let following = true;
-  let top = 0;
-  const toEnd = () => {
-    following = true;
-    node.scrollTop = node.scrollHeight;
-    top = node.scrollTop;
-  };
-  const jump = button('Jump to the end', toEnd, 'small jump');
-  jump.hidden = true;
-  const measure = () => {
-    const atEnd = node.scrollHeight - node.scrollTop - node.clientHeight < 24;
-    following = atEnd || (following && node.scrollTop >= top);
-    top = node.scrollTop;
-    jump.hidden = following;
-  };
-  node.addEventListener('scroll', measure);
-  // What the reader unfolds should stay where it is.
-  node.addEventListener('click', ({ target }) => {
-    if (target instanceof Element && target.closest('details:not([open]) > summary')) following = false;
-  });
-  const observer = new ResizeObserver(() => (following ? toEnd() : measure()));
-  for (const box of [content, node]) observer.observe(box);
-  signal.addEventListener('abort', () => observer.disconnect());
-  return { node, jump, toEnd };
+/** The events after which the session's heading, its other tabs and the list may be out of date. */
+const MILESTONES = ['turn_started', 'context_injected', 'engine_switched', 'turn_ended', 'reverted'];
+
+/** The cost, and how full the context and the allowance are. @param {History} history */
+function gauges({ used: { tokens, cost, quota }, live: { fullness } }) {
+  /** @param {string} label @param {number | null | undefined} share @param {string} text @param {string} [title] */
+  const gauge = (label, share, text, title) =>
+    h('span', { class: 'row tight', title }, typeof share === 'number' && meter(label, Math.round(100 * share), 100), text);
+  const [sum, left] = [spent(tokens, cost), quota && allowance(quota)];
+  const reset = quota?.resets_at ? `It resets on ${moment(quota.resets_at)}.` : '';
+  return [
+    ...(sum ? [h('span', 'spent', sum)] : []),
+    ...(fullness ? [gauge('Context', fullness, `context ${Math.ceil(100 * fullness)}% full`)] : []),
+    ...(left ? [gauge('Allowance', quota?.used, left, reset)] : []),
+  ];
 }
 
-/** @param {string} id @returns {View} */
-export function sessionView(id) {
-  const open = new AbortController();
-  const transcript = new Transcript();
+/** @param {AbortSignal} signal @param {string} id @returns {View} */
+export function sessionView(signal, id) {
+  const history = new History(id);
+  const transcript = history.live;
   const title = h('h1', 'clip', 'Session');
-  const place = h('span');
-  const usage = h('span');
-  const queued = h('div', 'flow');
+  const place = h('small', 'muted');
+  const usage = h('small', 'row muted gauges');
+  const queue = new Queue(id, ({ text, attachments }) => {
+    box.giveBack(text);
+    if (attachments.length) toast('Its text is back in the message. Attach its images again to send them.');
+    void refresh();
+  });
   const activity = h('div', { class: 'aside row tight activity', role: 'status' });
   const problem = h('div', { role: 'alert' });
-  const log = tail(h('div', 'column', transcript.node, activity, queued), open.signal);
+  const log = tail(h('div', 'column', history.node, activity, queue.node), signal);
   const given = h('div', 'scroller');
   const changed = h('div', 'scroller');
   const marks = h('span', 'row tight marks');
@@ -67,25 +60,18 @@ export function sessionView(id) {
     ['Changes', href({ session: id, tab: 'changes' })],
     ['Given', href({ session: id, tab: 'given' })],
   ]);
-  /** Prompts that were sent and whose turns have not begun, by request id. @type {Map<string, HTMLElement>} */
-  const waiting = new Map();
   let frame = 0;
   let lull = 0;
-
-  /** Shows a message that the engine has yet to take. @param {string} label @param {string} text */
-  function pending(label, text) {
-    const node = h('div', 'prompt queued', h('div', 'label', label), text);
-    queued.append(node);
-    log.toEnd();
-    return node;
-  }
+  let asked = 0;
 
   const box = composer({
     draft: id,
-    signal: open.signal,
+    signal,
     steer(text) {
-      const node = pending('Joins after this step', text);
-      return api.steer(id, text).finally(() => node.remove());
+      const request = newId();
+      queue.add(request, 'Joins after this step', text);
+      log.toEnd();
+      return api.steer(id, text).finally(() => queue.drop(request));
     },
     stop: () => api.cancel(id),
     async send(prompt) {
@@ -93,18 +79,18 @@ export function sessionView(id) {
       const last = transcript.turns.at(-1);
       // To name the stand-in would keep the session on it for good.
       const isStandIn = last?.isOnFallback && prompt.engine === last.engine && !prompt.model;
-      const node = pending(transcript.running ? 'Queued' : 'Starting', prompt.text);
-      waiting.set(request, node);
+      queue.add(request, transcript.running ? 'Queued' : 'Starting', prompt.text);
+      log.toEnd();
       await api
         .turn(id, { ...prompt, engine: isStandIn ? undefined : prompt.engine, request_id: request })
         .catch((error) => {
-          node.remove();
-          waiting.delete(request);
+          queue.drop(request);
           throw error;
         });
+      if (transcript.running) void refresh();
     },
   });
-  const dock = h('div', 'dock', log.jump, problem, box.node);
+  const dock = h('div', 'dock', log.jump, problem, box.node, usage);
 
   async function fork() {
     go({ session: (await api.createSession({ fork: id })).id });
@@ -118,7 +104,10 @@ export function sessionView(id) {
       await api.deleteSession(id);
     } catch (error) {
       if (!(error instanceof ApiError && error.kind === 'conflict')) throw error;
-      if (!(await confirmed('Discard the work that is not applied?', error.message, 'Discard and delete'))) return;
+      // The server's advice is for a terminal.
+      const advice = 'To keep it, cancel and press Apply first.';
+      const text = `${error.message.replace(/ Keep it with `.*$/, '')} ${advice}`;
+      if (!(await confirmed('Discard the work that is not applied?', text, 'Discard and delete'))) return;
       await api.deleteSession(id, true);
     }
     dueChecks.set(id);
@@ -128,10 +117,11 @@ export function sessionView(id) {
 
   async function describe() {
     const info = await api.session(id);
-    if (open.signal.aborted) return;
+    if (signal.aborted) return;
     title.textContent = title.title = info.title || 'Untitled';
     place.textContent = dotted(baseName(info.cwd), info.access);
     place.title = info.cwd;
+    queue.show(info.queued);
     workIn(info.cwd);
     if (cwd !== info.cwd) {
       cwd = info.cwd;
@@ -145,7 +135,11 @@ export function sessionView(id) {
   }
 
   function drawGiven() {
-    if (!given.hidden) fill(given, turnsGiven(id, cwd, transcript.turns, Number(current().turn)));
+    if (given.hidden) return;
+    const [{ turns }, chosen] = [history, Number(current().turn)];
+    fill(given, turnsGiven(id, cwd, turns, chosen));
+    if (!history.hasEarlier || !(chosen < (turns[0]?.number ?? 0))) return;
+    history.showEarlier().then(drawGiven, (error) => toast(messageOf(error), 'bad'));
   }
 
   function drawChanges() {
@@ -165,15 +159,14 @@ export function sessionView(id) {
 
   function draw() {
     frame = 0;
-    transcript.draw();
+    history.draw();
     drawActivity();
-    const { fullness, quota, running, turns } = transcript;
-    const context = fullness !== undefined && `context ${Math.ceil(100 * fullness)}% full`;
-    usage.textContent = dotted(spent(transcript.tokens, transcript.cost), context, quota && allowance(quota));
+    redraw(usage, gauges(history));
+    const { running, turns } = transcript;
     const last = turns.at(-1);
     box.setRunning(running ? last?.engine : undefined);
     applyButton.disabled = running;
-    if (last && !waiting.size) box.follow(last.engine, last.model, last.number);
+    if (last && queue.isEmpty) box.follow(last.engine, last.model, last.number);
   }
 
   /** What takes requests waits for a lull, since a replay brings many turns at once. */
@@ -185,23 +178,33 @@ export function sessionView(id) {
     describe().catch(() => {});
   }
 
-  /** @param {Event} event */
+  /** @param {Event} [event] */
   function take(event) {
-    transcript.take(event);
-    if (event.type === 'turn_started') {
-      waiting.get(event.request_id ?? '')?.remove();
-      waiting.delete(event.request_id ?? '');
-    }
-    if (['turn_started', 'context_injected', 'engine_switched', 'turn_ended', 'reverted'].includes(event.type)) {
+    if (event?.type === 'turn_started') queue.drop(event.request_id ?? '');
+    if (event && MILESTONES.includes(event.type)) {
       clearTimeout(lull);
       lull = setTimeout(catchUp, 80);
+    }
+    if (event?.type === 'approval_resolved' || (event?.type === 'approval_requested' && !event.settled)) {
+      clearTimeout(asked);
+      asked = setTimeout(() => refresh(), 80);
     }
     frame ||= requestAnimationFrame(draw);
   }
 
-  const unfollow = follow(id, take, (text) => fill(problem, text && note(text, 'warn')));
+  void history.open(signal, take, (text) => fill(problem, text && note(text, 'warn')));
+  // No event tells of a prompt that another page has queued or withdrawn.
+  const showQueue = () => {
+    const listed = state.sessions.find((session) => session.id === id);
+    if (listed) queue.show(listed.queued);
+  };
+  changes.addEventListener('sessions', showQueue, { signal });
+  signal.addEventListener('abort', () => {
+    cancelAnimationFrame(frame);
+    clearTimeout(lull);
+  });
   describe().catch((error) => fill(problem, note(messageOf(error), 'bad')));
-  const heading = h('div', 'heading', h('div', 'row tight', title, marks), h('small', 'muted facts', place, usage));
+  const heading = h('div', 'heading', h('div', 'row tight', title, marks), place);
   const actions = h(
     'div',
     'row tight',
@@ -223,12 +226,6 @@ export function sessionView(id) {
       drawGiven();
       if (fromPicker) given.querySelector('select')?.focus();
       return true;
-    },
-    close() {
-      unfollow();
-      open.abort();
-      cancelAnimationFrame(frame);
-      clearTimeout(lull);
     },
   };
 }

@@ -1,8 +1,9 @@
 // The frame around every view: navigation and the session list.
 
-import { baseName, ago, dotted } from './format.js';
-import { badge, button, fill, h, icon, iconButton, toast } from './dom.js';
+import { dotted } from './format.js';
+import { badge, button, h, icon, iconButton, redraw, toast } from './dom.js';
 import { current, href } from './route.js';
+import { sessionList } from './session-list.js';
 import { changes, state } from './state.js';
 import { settings } from './storage.js';
 
@@ -13,7 +14,6 @@ const PAGES = [
   { view: 'given', title: 'Given', picture: 'layers' },
   { view: 'memory', title: 'Memory', picture: 'memory' },
 ];
-const LISTED = 100;
 
 export function applyTheme() {
   document.documentElement.style.colorScheme = settings.get('theme');
@@ -26,51 +26,10 @@ function nextTheme() {
   toast(`Theme: ${theme || 'as the system'}`);
 }
 
-/** @param {HTMLElement} parent @param {Node[]} nodes Replace its children, unless they are the same. */
-function redraw(parent, nodes) {
-  if (
-    nodes.length === parent.childNodes.length &&
-    nodes.every((node, i) => node.isEqualNode(parent.childNodes.item(i)))
-  ) {
-    return;
-  }
-  const focused = parent.querySelector(':focus')?.getAttribute('href');
-  fill(parent, nodes);
-  [...parent.querySelectorAll('a')].find((link) => link.getAttribute('href') === focused)?.focus();
-}
-
-/** @param {(typeof state.sessions)[number]} session */
-function standing(session) {
-  if (session.damaged) return 'damaged';
-  return session.in_turn ? 'working' : ago(session.updated);
-}
-
-/** @param {(typeof state.sessions)[number]} session */
-const placeOf = (session) => (session.comparison ? 'attempt' : session.worktree && 'worktree');
-
-/** @param {string} words */
-function sessionLinks(words) {
-  const found = state.sessions.filter((session) => `${session.title} ${session.cwd}`.toLowerCase().includes(words));
-  const links = found
-    .slice(0, LISTED)
-    .map((session) =>
-      h(
-        'a',
-        { href: href({ session: session.id }), 'aria-current': current().session === session.id && 'page' },
-        h('span', 'row tight', h('span', 'clip', session.title || 'Untitled'), session.in_turn && h('span', 'pulse')),
-        h('small', 'clip', dotted(baseName(session.cwd), session.engine, placeOf(session), standing(session))),
-      ),
-    );
-  if (found.length > LISTED) return [...links, h('p', 'muted', 'Filter to find older ones.')];
-  return links.length ? links : [h('p', 'muted', words ? 'None match.' : 'None yet.')];
-}
-
 /** @param {AbortSignal} signal Ends its listening. */
 export function shell(signal) {
   const main = h('main', { tabindex: -1 });
   const pages = h('nav', { class: 'pages', 'aria-label': 'Pages' });
-  const sessions = h('nav', { class: 'sessions', 'aria-label': 'Sessions' });
-  const filter = h('input', { type: 'search', placeholder: 'Filter', 'aria-label': 'Filter sessions' });
   const brand = () => h('span', 'brand', h('img', { src: 'icon.svg', alt: true, width: 22 }), 'kinet');
   const menu = iconButton('menu', 'Menu', () => openMenu(menu.ariaExpanded !== 'true'));
   const sidebar = h(
@@ -79,8 +38,7 @@ export function shell(signal) {
     brand(),
     h('a', { class: 'button', href: '#' }, icon('plus'), 'New session'),
     pages,
-    h('div', 'row tight list-head', h('h2', 'label', 'Sessions'), filter),
-    sessions,
+    sessionList(signal),
     h(
       'footer',
       'row spread',
@@ -89,9 +47,11 @@ export function shell(signal) {
     ),
   );
   const skip = button('Skip to the content', () => main.focus(), 'skip');
-  const node = h('div', 'shell', skip, h('header', 'topbar', menu, brand()), sidebar, main);
+  /** On a narrow screen the list is out of sight. */
+  const waiting = h('a', 'badge warn', 'A session needs you');
+  const node = h('div', 'shell', skip, h('header', 'topbar', menu, brand(), waiting), sidebar, main);
 
-  /** On a narrow screen the sidebar takes the main area's place. @param {boolean} open */
+  /** On a narrow screen the sidebar opens over the main area. @param {boolean} open */
   function openMenu(open) {
     menu.ariaExpanded = String(open);
     node.classList.toggle('menu-open', open);
@@ -100,16 +60,20 @@ export function shell(signal) {
   function draw() {
     const { view: open, session, comparison } = current();
     const links = PAGES.map(({ view, title, picture }) => {
-      const waiting = view === 'memory' && state.proposals > 0 && badge(`${state.proposals} to review`, 'accent');
-      return h('a', { href: href({ view }), 'aria-current': view === open && 'page' }, icon(picture), title, waiting);
+      const count = view === 'memory' && state.proposals > 0 && badge(`${state.proposals} to review`, 'accent');
+      return h('a', { href: href({ view }), 'aria-current': view === open && 'page' }, icon(picture), title, count);
     });
     redraw(pages, links);
-    redraw(sessions, sessionLinks(filter.value.toLowerCase()));
+    const asking = state.sessions.filter((it) => it.needs_answer);
+    const other = asking.find(({ id }) => id !== session);
+    [waiting.hidden, waiting.href] = [!other, href({ session: other?.id })];
     const title = comparison ? 'Comparison' : state.sessions.find(({ id }) => id === session)?.title;
-    document.title = dotted(title ?? PAGES.find(({ view }) => view === open)?.title, 'kinet');
+    const name = title ?? PAGES.find(({ view }) => view === open)?.title;
+    document.title = dotted(asking.length > 0 && 'Needs you', name, 'kinet');
   }
 
-  filter.addEventListener('input', draw);
+  waiting.addEventListener('click', () => openMenu(false));
+  main.addEventListener('focusin', () => openMenu(false));
   sidebar.addEventListener(
     'click',
     ({ target }) => target instanceof Element && target.closest('a') && openMenu(false),

@@ -16,10 +16,9 @@ const LEVELS = new Map([
   ['full', 'The agent can do anything that you can, without asking.'],
 ]);
 
-/** @returns {View} */
-export function startView() {
-  const open = new AbortController();
-  const folder = folderSelect();
+/** @param {AbortSignal} signal @returns {View} */
+export function startView(signal) {
+  const folder = folderSelect(signal);
   const levels = [...LEVELS.keys()].slice(0, [...LEVELS.keys()].indexOf(state.server.access) + 1);
   const access = select(
     'Access',
@@ -32,11 +31,11 @@ export function startView() {
   folder.addEventListener('change', () => workIn(folder.value));
   const worktree = h('input', { type: 'checkbox' });
   const compare = h('input', { type: 'checkbox' });
-  const contest = contestForm(open.signal);
+  const contest = contestForm(signal);
   const isolation = h('p', 'aside', 'The work happens in a git worktree. Your files change only when you press Apply.');
   const box = composer({
     draft: 'new',
-    signal: open.signal,
+    signal,
     async send(prompt) {
       const { engine, model } = prompt;
       const spec = { cwd: folder.value, access: level() };
@@ -68,5 +67,5 @@ export function startView() {
     'scroller',
     h('div', 'start stack', h('h1', '', 'What shall we work on?'), choices, contest.node, box.node, meaning, isolation),
   );
-  return { node, close: () => open.abort() };
+  return { node };
 }

@@ -1,6 +1,7 @@
-// Turns a session's events into its transcript.
+// Turns the events of some whole turns into a page of a session's transcript.
 
 /** @import * as Api from '../../../schemas/kinet.js' */
+/** @import { Timeline } from './undo.js' */
 import { api } from './api.js';
 import { approval } from './approval.js';
 import { foldedChanges } from './changes.js';
@@ -10,7 +11,6 @@ import { liveMarkdown, markdown } from './markdown.js';
 import { inUse } from './pieces.js';
 import { href } from './route.js';
 import { toolCall } from './tool-call.js';
-import { Timeline } from './undo.js';
 
 /**
  * @typedef {object} Turn
@@ -67,7 +67,7 @@ function planSteps(steps) {
 }
 
 export class Transcript {
-  node = h('div', { class: 'transcript', role: 'log', 'aria-label': 'Transcript', 'aria-live': 'off' });
+  node = h('div', { class: 'turns', tabindex: -1 });
   /** @type {Turn[]} */
   turns = [];
   running = false;
@@ -91,14 +91,18 @@ export class Transcript {
   /** @type {HTMLElement} */
   #flow = this.node;
   #byline = h('div');
-  #timeline = new Timeline();
+  #timeline;
+
+  /** @param {Timeline} timeline That of the whole session, since an undo reaches across pages. */
+  constructor(timeline) {
+    this.#timeline = timeline;
+  }
 
   /** Shows the text that came since the last call. A burst of deltas so costs one rendering. */
   draw() {
     for (const part of this.#stale) part.draw();
     this.#stale.clear();
     this.#timeline.draw();
-    this.node.classList.toggle('running', this.running);
   }
 
   /** @param {Api.Event} event */
@@ -193,6 +197,11 @@ export class Transcript {
       }
       case 'notice':
         if (turn && this.running && event.code === 'on_fallback') turn.isOnFallback = true;
+        // The notice's own advice is for a terminal.
+        if (event.code === 'memory_proposed') {
+          const review = h('a', { href: href({ view: 'memory', tab: 'proposals' }) }, 'review in Memory');
+          return flow.append(h('p', 'aside', event.message.replace(/`.*/, ''), review, '.'));
+        }
         return flow.append(
           event.level === 'warning' ? note(event.message, 'warn') : h('p', 'aside', sentence(event.message)),
         );

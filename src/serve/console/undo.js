@@ -4,18 +4,18 @@
 import { api } from './api.js';
 import { changeList, foldedChanges, leftAlone } from './changes.js';
 import { badge, button, confirmed, h, messageOf, note, tell } from './dom.js';
+import { listed } from './format.js';
 
 /** @param {number[]} turns */
 const named = (turns) =>
-  `turn${turns.length === 1 ? '' : 's'} ${new Intl.ListFormat('en').format(turns.toSorted((a, b) => a - b).map(String))}`;
+  `turn${turns.length === 1 ? '' : 's'} ${listed(turns.toSorted((a, b) => a - b).map(String))}`;
 
 export class Timeline {
   /** The turns that have ended. @type {Map<number, { section: HTMLElement, mark: HTMLElement, undo: HTMLElement }>} */
   #turns = new Map();
-  /** @type {Set<number>} */
-  #undone = new Set();
-  /** A button for each undo that stands. Only the last can be taken back. @type {HTMLElement[]} */
-  #redos = [];
+  /** Each undo and redo, with an undo's button. Earlier pages come later, so they are put in order when drawn.
+   * @type {{ seq: number, turns: number[], redo?: HTMLElement }[]} */
+  #reverts = [];
   #isStale = false;
   /** Grows with each event that would outdate a preview. */
   #revision = 0;
@@ -36,17 +36,13 @@ export class Timeline {
     return undo;
   }
 
-  /** Gives the transcript's entry for an undo or a redo. @param {Reverted & { session: string }} event @param {string} cwd */
+  /** Gives the transcript's entry for an undo or a redo.
+   * @param {Reverted & { session: string, seq?: number | null }} event @param {string} cwd */
   take(event, cwd) {
-    for (const turn of event.turns) this.#undone[event.redo ? 'delete' : 'add'](turn);
-    const line = h('div', 'row spread', h('p', 'aside', `${event.redo ? 'Redid' : 'Undid'} ${named(event.turns)}.`));
-    if (event.redo) {
-      this.#redos.pop()?.remove();
-    } else {
-      const redo = button('Redo', () => this.#revert(event.session, { type: 'redo' }, cwd), 'small revert');
-      this.#redos.push(redo);
-      line.append(redo);
-    }
+    const takeBack = () => this.#revert(event.session, { type: 'redo' }, cwd);
+    const redo = event.redo ? undefined : button('Redo', takeBack, 'small revert');
+    const line = h('div', 'row spread', h('p', 'aside', `${redo ? 'Undid' : 'Redid'} ${named(event.turns)}.`), redo);
+    this.#reverts.push({ seq: event.seq ?? 0, turns: event.turns, redo });
     this.#isStale = true;
     this.#revision++;
     const files = event.changes?.length ? foldedChanges(event.changes, cwd) : null;
@@ -56,13 +52,22 @@ export class Timeline {
   draw() {
     if (!this.#isStale) return;
     this.#isStale = false;
-    const last = [...this.#turns.keys()].findLast((turn) => !this.#undone.has(turn));
+    /** @type {Set<number>} */
+    const undone = new Set();
+    /** The undos that stand. Only the last can be taken back. */
+    const standing = [];
+    for (const { turns, redo } of this.#reverts.sort((a, b) => a.seq - b.seq)) {
+      for (const turn of turns) undone[redo ? 'add' : 'delete'](turn);
+      if (redo) standing.push(redo);
+      else standing.pop();
+    }
+    const last = [...this.#turns.keys()].reduce((last, turn) => (undone.has(turn) ? last : Math.max(last, turn)), 0);
     for (const [turn, { section, mark, undo }] of this.#turns) {
-      undo.hidden = section.classList.toggle('undone', this.#undone.has(turn));
+      undo.hidden = section.classList.toggle('undone', undone.has(turn));
       mark.hidden = !undo.hidden;
       undo.textContent = turn === last ? 'Undo' : 'Undo from here';
     }
-    for (const redo of this.#redos) redo.hidden = redo !== this.#redos.at(-1);
+    for (const { redo } of this.#reverts) if (redo) redo.hidden = redo !== standing.at(-1);
   }
 
   /** Shows what would change, and asks.

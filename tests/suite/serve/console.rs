@@ -31,7 +31,7 @@ const MARKDOWN: &str = "# <script>alert(1)</script>
 <b>*x*</b>
 ```";
 
-async fn rig(scenario: Scenario) -> Result<Rig> {
+pub(super) async fn rig(scenario: Scenario) -> Result<Rig> {
     Ok(Rig::new(Target::DirectAnthropic, scenario).await?)
 }
 
@@ -45,7 +45,7 @@ async fn play_attempts(story: &str, rig: &Rig) -> Result<Served> {
     Ok(served)
 }
 
-async fn drive(script: &str, story: &str, rig: &Rig, served: &Served) -> Result<()> {
+pub(super) async fn drive(script: &str, story: &str, rig: &Rig, served: &Served) -> Result<()> {
     let home = tempfile::tempdir()?;
     let mut node = Command::new("node");
     node.env_clear().env("PATH", std::env::var_os("PATH").unwrap_or_default()).env("HOME", home.path());
@@ -56,12 +56,12 @@ async fn drive(script: &str, story: &str, rig: &Rig, served: &Served) -> Result<
     Ok(())
 }
 
-fn read(rig: &Rig, path: &str) -> String {
+pub(super) fn read(rig: &Rig, path: &str) -> String {
     fs::read_to_string(rig.project().join(path)).unwrap_or_default()
 }
 
 /// Adds an engine that is a line of shell.
-fn add_engine(rig: &Rig, name: &str, script: &str) -> Result<()> {
+pub(super) fn add_engine(rig: &Rig, name: &str, script: &str) -> Result<()> {
     let engines = rig.home().join(".kinet/engines");
     fs::create_dir_all(&engines)?;
     let manifest = format!("command = \"sh -c '{script}'\"\nprotocol = \"plain\"");
@@ -69,7 +69,7 @@ fn add_engine(rig: &Rig, name: &str, script: &str) -> Result<()> {
 }
 
 /// How often `text` is in the logs of all the sessions.
-async fn logged(served: &Served, text: &str) -> Result<usize> {
+pub(super) async fn logged(served: &Served, text: &str) -> Result<usize> {
     let sessions = served.call("GET /sessions", Value::Null).await?;
     let mut count = 0;
     for session in sessions.as_array().context("no list")? {

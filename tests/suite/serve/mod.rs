@@ -1,7 +1,9 @@
 //! HTTP, AG-UI, ACP and the console.
 
 mod acp;
+mod browse;
 mod console;
+mod console_work;
 mod editor;
 mod guards;
 mod sessions;
