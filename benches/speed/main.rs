@@ -2,6 +2,7 @@
 
 mod checkpoints;
 mod clients;
+mod console;
 mod measure;
 mod sessions;
 mod sizes;
@@ -13,7 +14,7 @@ use anyhow::{Context, Result, bail};
 
 type Bench = fn(usize) -> Result<()>;
 
-const BENCHES: [(&str, Bench); 14] = [
+const BENCHES: [(&str, Bench); 15] = [
     ("turn", |_| turns::one_turn()),
     ("acp", |_| turns::acp_turn()),
     ("warm", |_| turns::warm_turns()),
@@ -28,6 +29,7 @@ const BENCHES: [(&str, Bench); 14] = [
     ("recall", sizes::recall),
     ("open", sizes::open),
     ("sessions", sessions::sessions),
+    ("console", console::console),
 ];
 
 fn main() -> Result<()> {
