@@ -45,6 +45,7 @@ const at = (parts, ...values) => String.raw(parts, ...values.map(encodeURICompon
 const queryOf = (fields) =>
   new URLSearchParams(Object.entries(fields).flatMap(([name, value]) => (value ? [[name, String(value)]] : [])));
 
+/** @typedef {{ limit?: number, query?: string, comparison?: string }} Listed */
 /** @typedef {'rules' | 'context'} Guidance */
 /** @typedef {Api.NewTurn & { text: string }} Prompt */
 /** @typedef {Omit<Api.NewAnswer, 'id'>} Answer */
@@ -58,7 +59,7 @@ export const api = {
   models: (engine) => call('GET', at`engines/${engine}/models`),
   /** @type {() => Promise<Api.Project[]>} */
   projects: () => call('GET', 'projects'),
-  /** @type {(which: { limit?: number, query?: string, comparison?: string }, signal?: AbortSignal) => Promise<Api.SessionStatus[]>} */
+  /** @type {(which: Listed, signal?: AbortSignal) => Promise<Api.SessionStatus[]>} */
   sessions: (which, signal) => call('GET', `sessions?${queryOf(which)}`, undefined, { signal }),
   /** @type {(id: string) => Promise<Api.SessionStatus>} */
   session: (id) => call('GET', at`sessions/${id}`),

@@ -24,7 +24,8 @@ function reach(file, cwd, isInRepository) {
   const names = [...new Set(missed.map((it) => baseName(it.root)))];
   const named = listed(names.length > 6 ? [...names.slice(0, 5), `${names.length - 5} more`] : names);
   const everywhere = file === 'rules' ? ` A rule for all your projects goes in \`${state.server.home}/KINET.md\`.` : '';
-  return note(`${reached} It does not reach ${named}: a project takes nothing from the folders above it.${everywhere}`, 'warn');
+  const unreached = `It does not reach ${named}: a project takes nothing from the folders above it.`;
+  return note(`${reached} ${unreached}${everywhere}`, 'warn');
 }
 
 /** @param {Guidance} file @param {string} cwd @param {string} label @param {string} placeholder

@@ -12,6 +12,8 @@ parser.linkify.set({ fuzzyLink: false, fuzzyEmail: false });
 // `link` decides instead, and keeps the label of an address that it refuses.
 parser.validateLink = () => true;
 
+/** Thousands of nested marks would stall the page's layout. */
+const MAX_DEPTH = 64;
 const PLAIN_TAGS = /** @type {const} */ (['p', 'blockquote', 'ul', 'li', 'thead', 'tbody', 'tr', 'em', 'strong', 's']);
 
 /** Only the web and mail are linked. @param {Token} token @param {string} attribute */
@@ -110,8 +112,9 @@ function build(root, tokens, levels) {
     if (token.nesting < 0) {
       parents.pop();
       // An empty corner heads nothing.
-      if (token.tag === 'th' && !parent.textContent) parent.replaceWith(h('td'));
-    } else if (token.nesting > 0) {
+      if (parent.tagName === 'TH' && token.tag === 'th' && !parent.textContent) parent.replaceWith(h('td'));
+    } else if (token.nesting > 0 && parents.length > MAX_DEPTH) parents.push(parent);
+    else if (token.nesting > 0) {
       const node = opened(token, levels);
       parent.append(token.tag === 'table' ? h('div', { class: 'table', tabindex: 0 }, node) : node);
       parents.push(node);
