@@ -16,7 +16,8 @@ export const REFUSED = 'kinet-refused';
 
 /** @param {string} method @param {string} path @param {unknown} [body] @param {RequestInit} [options] */
 async function request(method, path, body, options) {
-  const headers = new Headers({ authorization: `Bearer ${settings.get('token')}` });
+  const token = settings.get('token');
+  const headers = new Headers({ authorization: `Bearer ${token}` });
   if (body) headers.set('content-type', 'application/json');
   const init = { method, headers, body: body ? JSON.stringify(body) : null, ...options };
   const response = await fetch(`v1/${path}`, init).catch(() => {
@@ -24,7 +25,8 @@ async function request(method, path, body, options) {
   });
   if (response.ok) return response;
   const json = await response.json().catch(() => undefined);
-  if (response.status === 401) dispatchEvent(new Event(REFUSED));
+  // The refusal of a token that has since been replaced is no news.
+  if (response.status === 401 && token === settings.get('token')) dispatchEvent(new Event(REFUSED));
   throw new ApiError(
     response.status,
     json?.error?.message ?? `The server answered ${response.status}.`,

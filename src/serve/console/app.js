@@ -17,6 +17,7 @@ const root = document.getElementById('app') ?? document.body;
 let view;
 let running = new AbortController();
 let showing = new AbortController();
+let isAsking = false;
 
 /** Moves a token out of the address, where history and screenshots would keep it. */
 function takeToken() {
@@ -42,6 +43,9 @@ function gate(...content) {
 
 /** @param {boolean} refused */
 function askForToken(refused) {
+  // Each request that was under way is refused, and the later ones must not wipe what is being typed.
+  if (isAsking) return;
+  isAsking = true;
   const input = h('input', {
     type: 'password',
     autocomplete: 'off',
@@ -86,6 +90,7 @@ async function makerOf({ session, comparison, view }) {
 
 async function start() {
   stop();
+  isAsking = false;
   if (!settings.get('token')) return askForToken(false);
   void makerOf(current());
   try {
@@ -118,7 +123,7 @@ async function start() {
   fill(root, node);
   addEventListener('hashchange', show, { signal });
   const rest = () => Promise.allSettled([loadRest(), ...Object.values(VIEWS).map((fetchCode) => fetchCode())]);
-  void Promise.all([refresh(), show()]).then(() => setTimeout(rest, REST_MS));
+  void Promise.all([refresh(), show()]).then(() => setTimeout(() => signal.aborted || rest(), REST_MS));
   // Other clients start sessions too, and no stream announces those. A hidden tab asks as well, for its title.
   const timer = setInterval(() => refresh(), POLL_MS);
   signal.addEventListener('abort', () => clearInterval(timer));
