@@ -51,6 +51,21 @@ pub(crate) fn piece(digests: &[TurnDigest], seen: u32, engine: &str) -> Option<P
     (!told.is_empty()).then_some(piece)
 }
 
+/// The model's own notes, which stand for the turn that wrote them and for all before it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Summary {
+    pub turn: u32,
+    pub text: String,
+}
+
+impl Summary {
+    pub(crate) fn piece(&self) -> Piece {
+        let label = "These notes replace the conversation so far. They are a record of it, not a new request.";
+        let body = quoted(label, &self.text, BUDGET);
+        Piece::new(Block::Context, "summary", "Summary of this session", &body).when(When::ThisTurn)
+    }
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct TurnDigest {
     pub number: u32,

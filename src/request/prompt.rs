@@ -35,6 +35,9 @@ pub struct Prompt {
     images: Option<Vec<Attachment>>,
     /// A JSON Schema that the answer must fit, in place of the session's.
     pub schema: Option<Value>,
+    /// Whether the answer is a summary that replaces the conversation.
+    #[serde(skip)]
+    pub(crate) compacts: bool,
 }
 
 /// A PNG, JPEG, GIF or WebP image. Only `kinet chat --json` takes a path.

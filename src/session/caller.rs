@@ -10,6 +10,7 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::applied::Applied;
+use super::compact;
 use super::errand::{Errand, ErrandJob};
 use super::handle::{QueuedPrompt, SessionHandle};
 use super::recorder::Outlet;
@@ -187,6 +188,13 @@ impl Session {
     /// that fails at once. One whose `request_id` has had its turn starts nothing, and gives that turn's events again.
     pub fn turn(&self, prompt: impl Into<Prompt>) -> Turn {
         self.submit(prompt.into()).unwrap_or_else(|earlier| earlier)
+    }
+
+    /// Starts a turn in which the model sums up the conversation, with most care for `focus` if that is not empty. If
+    /// it completes, the event `compacted` comes, and every engine goes on from that summary alone, with its guidance
+    /// sent anew. An undo of the turn brings the conversation back.
+    pub fn compact(&self, focus: &str) -> Turn {
+        self.turn(compact::prompt(focus))
     }
 
     /// The error is the earlier turn of a prompt that is repeated.

@@ -4,7 +4,7 @@ use super::state::SessionState;
 use crate::Error;
 use crate::base::off_runtime;
 use crate::blocks::Piece;
-use crate::guidance::handoff;
+use crate::guidance::handoff::{self, Summary};
 use crate::guidance::progress::{self, Part};
 
 pub(super) fn holds_running_turn(state: &SessionState, engine: &str) -> bool {
@@ -30,8 +30,11 @@ pub(super) async fn missed(
             let events = after.map(|seq| log.clone().forwards(seq + 1)).transpose()?;
             Ok::<_, Error>(events.and_then(|events| progress::piece(events.map_while(Result::ok), part)))
         };
+        let summary = record.summary().filter(|summary| summary.turn > seen);
+        let seen = summary.map_or(seen, |summary| summary.turn);
         let turns = handoff::piece(&record.digests(&log, seen + 1..=last)?, seen, &engine);
-        Ok([retell(rest, Part::Rest)?, turns, retell(so_far, Part::SoFar)?].into_iter().flatten().collect())
+        let summary = summary.map(Summary::piece);
+        Ok([retell(rest, Part::Rest)?, summary, turns, retell(so_far, Part::SoFar)?].into_iter().flatten().collect())
     })
     .await
 }

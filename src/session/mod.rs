@@ -5,6 +5,7 @@ mod bracket;
 mod caller;
 mod changes;
 mod check;
+mod compact;
 mod errand;
 mod fallback;
 mod grammar;

@@ -62,6 +62,9 @@ pub(super) async fn redo(state: &mut SessionState, Redo { dry_run }: Redo) -> Re
         return Ok(reverted);
     }
     state.record.timeline.undone.pop();
+    // A summary that was written since the undo lacks the turns that now count again.
+    let undone_after = state.record.inherited_turns() + last_turn;
+    state.record.summaries.retain(|summary| summary.turn <= undone_after);
     for (name, saved) in &mut state.record.engines {
         // After another turn no conversation holds all that now counts, so each is told anew.
         let set_aside = engines.remove(name).filter(|_| last_turn == state.recorder.last_turn).unwrap_or_default();

@@ -19,7 +19,7 @@ use super::missed::holds_running_turn;
 use super::recorder::Outlet;
 use super::state::SessionState;
 use super::supervise::{Caller, Ending, Stop, Supervisor, without_panic};
-use super::{learn, schema};
+use super::{compact, learn, schema};
 use crate::Error;
 use crate::base::error::Logged;
 use crate::base::{off_runtime, text};
@@ -70,7 +70,7 @@ impl<'a> RunningTurn<'a> {
                 .map_or_else(|| text.clone(), |name| format!("/{name}")),
             images: job.prompt.images().cloned().collect(),
             effort: job.prompt.effort.clone(),
-            schema: schema.as_ref().or(state.spec.schema.as_ref()).cloned(),
+            schema: schema.as_ref().or(state.spec.schema.as_ref()).filter(|_| !job.prompt.compacts).cloned(),
         };
         let (limits, stage) = (Limits::of(&state.spec), Stage::Waiting(state.record.engines.clone()));
         state.record.select(job.prompt.engine.clone(), job.prompt.model.clone());
@@ -100,7 +100,9 @@ impl<'a> RunningTurn<'a> {
             result = self.attempt(warned, Some(began_at)).await;
         }
         self.grammar.close_all(&mut self.state.recorder);
-        if self.state.spec.learn == Some(true) && result.is_ok() {
+        if self.job.prompt.compacts {
+            result = async { compact::start_afresh(self.state, self.link, &self.grammar, result?).await }.await;
+        } else if self.state.spec.learn == Some(true) && result.is_ok() {
             self.state.recorder.flush().or_log("log a turn");
             self.job.outlet.offer(&mut self.state.recorder);
             let learning = learn::learn(self.state, &mut self.grammar, &self.routes.current);

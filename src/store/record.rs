@@ -13,7 +13,7 @@ use super::timeline::{Timeline, Worktree};
 use super::upgrade;
 use crate::base::redact::Redactor;
 use crate::event::{Access, unix_millis};
-use crate::guidance::handoff::{self, TurnDigest};
+use crate::guidance::handoff::{self, Summary, TurnDigest};
 use crate::request::SessionSpec;
 use crate::workspace::Project;
 use crate::{Error, ErrorKind};
@@ -40,6 +40,9 @@ pub(crate) struct SessionRecord {
     pub outages: Vec<(Route, u64)>,
     #[serde(default)]
     pub timeline: Timeline,
+    /// What each compaction on request left of the conversation, the latest last.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub summaries: Vec<Summary>,
     /// With one, `cwd` and `root` still name the checkout.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub worktree: Option<Worktree>,
@@ -91,6 +94,7 @@ impl SessionRecord {
             engines: BTreeMap::new(),
             outages: Vec::new(),
             timeline: Timeline::default(),
+            summaries: Vec::new(),
             worktree: None,
             comparison: None,
             allowed: BTreeSet::new(),
@@ -184,6 +188,11 @@ impl SessionRecord {
         self.parent.as_ref().map_or(0, |parent| parent.all_turns)
     }
 
+    /// The latest summary whose turn has not been undone.
+    pub(crate) fn summary(&self) -> Option<&Summary> {
+        self.summaries.iter().rfind(|it| !self.timeline.is_undone(it.turn.saturating_sub(self.inherited_turns())))
+    }
+
     /// Digests of the newest `turns` that fit the budget, oldest first. Inherited turns count in the numbers.
     pub(crate) fn digests(&self, log: &LogReader, turns: RangeInclusive<u32>) -> Result<Vec<TurnDigest>, Error> {
         let inherited = self.parent.iter().flat_map(|parent| parent.digests.iter().rev().cloned().map(Ok));
@@ -210,6 +219,7 @@ impl SessionRecord {
             title: String::new(),
             allowed: BTreeSet::new(),
             timeline: Timeline { filed_as: self.timeline.filed_as.clone(), ..Timeline::default() },
+            summaries: self.summary().cloned().into_iter().collect(),
             comparison: None,
             spec: self.lasting_spec()?.harmless_part()?.to_json(),
             parent: Some(Parent { id: self.id, own_turns, all_turns, digests }),
