@@ -27,7 +27,7 @@ use crate::guidance::GuidanceFile;
 use crate::process::{AGENT_VARIABLE, Confinement, Sandbox};
 use crate::request::{SessionSpec, Spelling};
 use crate::session::patch;
-use crate::store::{History, SessionInfo, StoredEvents, Totals, passage};
+use crate::store::{History, Route, SessionInfo, StoredEvents, Totals, passage};
 use crate::tool::Tool;
 use crate::workspace::{Project, TrustStore};
 use crate::{Error, memory};
@@ -100,6 +100,12 @@ impl Runner {
     /// The engines' names, without checking any.
     pub fn engine_names(&self) -> Vec<&str> {
         self.wiring.engines.names()
+    }
+
+    /// Reads `ENGINE` or `ENGINE:MODEL`, as a fallback is written. An engine that it does not have is an error.
+    pub fn engine_and_model(&self, choice: &str) -> Result<(String, Option<String>), Error> {
+        let Route { engine, model } = Route::parse(choice);
+        self.wiring.engines.get(&engine).map(|_| (engine, model))
     }
 
     /// Checks every engine, and lists each broken manifest as one. It starts each CLI, but spends no token.

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use futures::StreamExt;
 use kinet::event::{Outcome, TurnEnded};
-use kinet::{AgentEvent, Runner, Session, SessionSpec};
+use kinet::{AgentEvent, Runner, Session, SessionBuilder, SessionSpec};
 use serde_json::json;
 
 use self::progress::{Lane, Lanes};
@@ -18,7 +18,7 @@ use super::input;
 use super::options::{GuidanceOptions, Limits, Permissions, refuse_asking, session};
 use super::output::{print_json, print_warning};
 use super::signals::Signals;
-use super::status::{Status, UsageError};
+use super::status::Status;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -67,19 +67,15 @@ impl Arguments {
 
 pub async fn main(arguments: Arguments) -> Result<Status> {
     let (signals, runner, spec) = (Signals::watch()?, Runner::new()?, arguments.spec()?);
-    let choices: Vec<_> = arguments.engine.iter().map(|it| it.split_once(':').unwrap_or((it, ""))).collect();
-    let known = runner.engine_names();
-    if let Some((name, _)) = choices.iter().find(|(name, _)| !known.contains(name)) {
-        return Err(UsageError(format!("there is no engine {name:?}. Choose from {}.", known.join(", "))).into());
-    }
+    let choices = arguments.engine.iter().map(|it| runner.engine_and_model(it)).collect::<Result<Vec<_>, _>>()?;
     let (prompt, notice) = input::prompt(arguments.prompt, arguments.no_stdin).await?;
     notice.iter().for_each(|notice| print_warning(&notice.message));
 
     let lanes = Lanes::new(&arguments.engine);
     let attempts = choices.iter().zip(&arguments.engine).map(async |((engine, model), label)| {
-        let builder = session(&runner, spec.clone()).engine(*engine).lazy(true);
+        let builder = session(&runner, spec.clone()).engine(engine).lazy(true);
         let (lane, mut run) = (lanes.add(label), Run::new(engine, label));
-        match if model.is_empty() { builder } else { builder.model(*model) }.open().await {
+        match model.iter().fold(builder, SessionBuilder::model).open().await {
             Ok(session) => {
                 attempt(&session, (&prompt, arguments.check.as_deref()), &signals, &lane, &mut run).await;
                 session.close().await;
