@@ -8,7 +8,8 @@ use futures::{FutureExt, StreamExt};
 use kinet::event::{ApprovalRequested, DecidedBy, Outcome};
 use kinet::{AgentEvent, ErrorKind, Event, Session, SessionHandle, Turn};
 
-use super::output::or_log;
+use super::input::command_name;
+use super::output::{hint, or_log};
 use super::render::{Human, JsonLines, Renderer};
 use super::status::Status;
 use super::terminal::Terminal;
@@ -53,7 +54,7 @@ pub struct Follower<'a> {
     /// Whether a line typed during the turn steers it.
     pub steerable: bool,
     verdict: Verdict,
-    /// Lines that came too late to steer the turn, to be sent as prompts.
+    /// Lines that wait for the next prompt: commands, and messages that came too late to steer the turn.
     pub unsent: VecDeque<String>,
 }
 
@@ -100,8 +101,14 @@ impl<'a> Follower<'a> {
                         event = turn.next() => event,
                         Some((terminal, line)) = async { Some((keyboard?, keyboard?.line().await)) } => {
                             keyboard = keyboard.filter(|_| line.is_some());
-                            if let Some(text) = self.steering_text(terminal, line, &mut turn, &mut held).await? {
-                                steers.push((self.handle.steer(&text), text));
+                            match self.steering_text(terminal, line, &mut turn, &mut held).await? {
+                                Some(text) if command_name(&text).is_some() => {
+                                    self.renderer.make_way()?;
+                                    hint("That command waits for the end of the turn.");
+                                    self.unsent.push_back(text);
+                                }
+                                Some(text) => steers.push((self.handle.steer(&text), text)),
+                                None => {}
                             }
                             continue;
                         }

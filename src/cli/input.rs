@@ -83,6 +83,11 @@ pub async fn prompt(argument: Option<String>, no_stdin: bool) -> Result<(String,
     Ok((prompt, notice))
 }
 
+/// The name in a leading `/name`. A path or a comment in pasted code has none.
+pub fn command_name(line: &str) -> Option<&str> {
+    line.strip_prefix('/')?.split(char::is_whitespace).next().filter(|name| !name.contains(['/', '.', '*']))
+}
+
 /// The text, and whether any bytes were not valid. The error reads on from the name of the source.
 fn decode(bytes: &[u8]) -> Result<(String, bool), String> {
     if bytes.len() as u64 > MAX_BYTES {

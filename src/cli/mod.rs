@@ -6,6 +6,7 @@ mod compare;
 mod context;
 mod demo;
 mod doctor;
+mod examples;
 mod follow;
 mod input;
 mod knowledge;
@@ -27,16 +28,16 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use tracing::Level;
 use tracing_subscriber::filter::{Targets, filter_fn};
 use tracing_subscriber::prelude::*;
 
 use self::status::Status;
 
-/// Run an agent turn on Claude Code, Codex or a model API, with the same rules and one stream of events.
+/// Run an agent turn on Claude Code, Codex, Gemini CLI, OpenCode or a model API, with the same rules and one stream of events.
 #[derive(Parser)]
-#[command(name = "kinet", version, max_term_width = 110, after_help = "Try `kinet demo` first: it needs no account.")]
+#[command(name = "kinet", version, max_term_width = 110)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -99,7 +100,8 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let Arguments { command, verbose } = Arguments::parse();
+    let matches = examples::with_examples(Arguments::command()).get_matches();
+    let Arguments { command, verbose } = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     start_logging(verbose);
     let status = match command {
         Command::Run(arguments) => block_on(run::main(arguments)),

@@ -16,52 +16,52 @@ use super::status::UsageError;
 
 #[derive(Args)]
 pub struct SessionOptions {
-    /// direct, claude, codex or an engine of your own [default: the session's, the config's, else the first usable]
-    #[arg(short, long, value_name = "NAME")]
+    /// claude, codex, gemini, opencode, direct or an engine of your own [default: the session's, the config's, else the first usable]
+    #[arg(short, long, value_name = "NAME", help_heading = "Engine")]
     engine: Option<String>,
     /// The model. Direct's is PROVIDER/NAME, such as anthropic/claude-sonnet-4-5
-    #[arg(short, long)]
+    #[arg(short, long, help_heading = "Engine")]
     model: Option<String>,
     /// How hard the model thinks, such as low, medium or high
-    #[arg(long, value_name = "LEVEL")]
+    #[arg(long, value_name = "LEVEL", help_heading = "Engine")]
     effort: Option<String>,
     /// Go on there when the engine is out of quota, overloaded or logged out. Repeat it for more
-    #[arg(long, value_name = "ENGINE[:MODEL]")]
+    #[arg(long, value_name = "ENGINE[:MODEL]", help_heading = "Engine")]
     fallback: Vec<String>,
     /// Add one argument to the engine's own command line, such as --engine-arg=--fallback-model=sonnet
-    #[arg(long, value_name = "ARG", allow_hyphen_values = true)]
+    #[arg(long, value_name = "ARG", allow_hyphen_values = true, help_heading = "Engine")]
     engine_arg: Vec<String>,
     /// The working directory
-    #[arg(short = 'C', long, value_name = "DIR")]
+    #[arg(short = 'C', long, value_name = "DIR", help_heading = "Workspace")]
     cwd: Option<PathBuf>,
     /// Add a folder to the workspace
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", help_heading = "Workspace")]
     add_dir: Vec<PathBuf>,
     /// Take the session's settings from this JSON file. A flag beats the field of the same name. With `chat --json`, `-` is the first line of input
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", help_heading = "Input and output")]
     spec: Option<PathBuf>,
     /// Attach an image to the first prompt
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", help_heading = "Input and output")]
     image: Vec<PathBuf>,
     /// Require an answer that fits this JSON Schema
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", help_heading = "Input and output")]
     schema: Option<PathBuf>,
     /// Connect to the MCP servers in this file: {"mcpServers": {…}}
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", help_heading = "Engine")]
     mcp_config: Vec<PathBuf>,
-    /// After each turn, spend one more model call to propose facts worth keeping
-    #[arg(long)]
-    learn: bool,
     /// Print events as JSON lines
-    #[arg(long)]
+    #[arg(long, help_heading = "Input and output")]
     pub json: bool,
     /// Add the engine's own frames to those events
-    #[arg(long, requires = "json")]
+    #[arg(long, requires = "json", help_heading = "Input and output")]
     raw: bool,
     #[command(flatten, next_help_heading = "Session")]
     history: History,
     #[command(flatten, next_help_heading = "Guidance")]
     guidance: GuidanceOptions,
+    /// After each turn, spend one more model call to propose facts worth keeping
+    #[arg(long, help_heading = "Guidance")]
+    learn: bool,
     #[command(flatten, next_help_heading = "Access")]
     pub permissions: Permissions,
     #[command(flatten, next_help_heading = "Limits on each turn")]

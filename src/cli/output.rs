@@ -5,8 +5,9 @@ use std::io::{self, Write};
 use std::time::UNIX_EPOCH;
 
 use anstyle::{AnsiColor, Style};
+use rustix::termios::tcgetwinsize;
 use serde::Serialize;
-use unicode_width::UnicodeWidthStr;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 pub const PLAIN: Style = Style::new();
 pub const DIM: Style = Style::new().dimmed();
@@ -32,15 +33,45 @@ pub fn paint(style: Style, text: &str) -> String {
     format!("{style}{}{style:#}", printable(text))
 }
 
-/// A unified diff, coloured.
-pub fn diff(diff: &str) -> String {
-    let style = |line: &str| match line.as_bytes() {
-        [b'+', b'+', b'+', b' ', ..] | [b'-', b'-', b'-', b' ', ..] | [b'@', ..] => DIM,
+/// Inert `text`, cut to at most `width` columns.
+pub fn clip(text: &str, width: usize) -> String {
+    let (text, mut used) = (printable(text), 0);
+    if text.width() <= width {
+        return text;
+    }
+    let fits = |character: &char| {
+        used += character.width().unwrap_or(1);
+        used < width
+    };
+    text.chars().take_while(fits).chain(['…']).collect()
+}
+
+/// The terminal's columns and rows as they are now, or the usual ones.
+pub fn terminal_size() -> (usize, usize) {
+    let size = tcgetwinsize(io::stdout()).or_else(|_| tcgetwinsize(io::stderr())).ok();
+    size.filter(|size| size.ws_col > 0 && size.ws_row > 0)
+        .map_or((80, 24), |size| (size.ws_col.into(), size.ws_row.into()))
+}
+
+/// The style of a line in a hunk.
+pub fn diff_style(line: &str) -> Style {
+    match line.as_bytes() {
+        [b'@' | b'\\', ..] => DIM,
         [b'+', ..] => GOOD,
         [b'-', ..] => BAD,
         _ => PLAIN,
+    }
+}
+
+/// A unified diff, coloured.
+pub fn diff(diff: &str) -> String {
+    // Within a hunk, `--- x` is a line that was removed, and not the name of a file.
+    let mut in_hunk = false;
+    let painted = |line: &str| {
+        in_hunk = line.starts_with("@@") || (in_hunk && !line.starts_with("diff "));
+        format!("  {}\n", paint(if in_hunk { diff_style(line) } else { DIM }, line))
     };
-    diff.lines().map(|line| format!("  {}\n", paint(style(line), line))).collect()
+    diff.lines().map(painted).collect()
 }
 
 /// `12,345`
@@ -79,6 +110,11 @@ pub fn or_log<T>(result: Result<T, impl Display>, action: &str) {
 /// Writes painted text to stderr. What cannot be shown there is no reason to stop a turn.
 pub fn show(text: &str) {
     or_log(anstream::stderr().write_all(text.as_bytes()), "write to stderr");
+}
+
+/// Writes a quiet line to stderr.
+pub fn hint(text: &str) {
+    show(&format!("{}\n", paint(DIM, text)));
 }
 
 /// Writes a line to stdout.

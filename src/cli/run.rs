@@ -15,11 +15,11 @@ use super::terminal::Terminal;
 pub struct Arguments {
     /// What the agent should do. Piped input follows it after a blank line; `-` reads only that
     prompt: Option<String>,
-    /// Never read standard input
-    #[arg(long)]
-    no_stdin: bool,
     #[command(flatten)]
     options: SessionOptions,
+    /// Never read standard input
+    #[arg(long, help_heading = "Input and output")]
+    no_stdin: bool,
 }
 
 pub async fn main(Arguments { prompt, no_stdin, options }: Arguments) -> Result<Status> {

@@ -23,45 +23,45 @@ const OPEN_FILES: u64 = 8192;
 #[derive(clap::Args)]
 pub struct Http {
     /// 0 picks a free one
-    #[arg(long, value_name = "N", default_value_t = 4747)]
+    #[arg(long, value_name = "N", default_value_t = 4747, help_heading = "Server")]
     port: u16,
     /// The address to listen on. There is no TLS, so think before you leave loopback
-    #[arg(long, value_name = "IP", default_value = "127.0.0.1")]
+    #[arg(long, value_name = "IP", default_value = "127.0.0.1", help_heading = "Server")]
     host: IpAddr,
     /// A folder that sessions may work in or under; the first is the default
-    #[arg(long, short = 'C', alias = "cwd", value_name = "DIR", default_value = ".")]
+    #[arg(long, short = 'C', alias = "cwd", value_name = "DIR", default_value = ".", help_heading = "Server")]
     root: Vec<PathBuf>,
     /// The engine of a new session that names none
-    #[arg(short, long, value_name = "NAME")]
+    #[arg(short, long, value_name = "NAME", help_heading = "New sessions")]
     engine: Option<String>,
     /// That engine's model
-    #[arg(short, long)]
+    #[arg(short, long, help_heading = "New sessions")]
     model: Option<String>,
     /// How hard that model thinks, such as low, medium or high
-    #[arg(long, value_name = "LEVEL")]
+    #[arg(long, value_name = "LEVEL", help_heading = "New sessions")]
     effort: Option<String>,
     /// The widest access that any session gets
-    #[arg(long, value_name = "LEVEL", default_value = "workspace", value_parser = access_level())]
+    #[arg(long, value_name = "LEVEL", default_value = "workspace", value_parser = access_level(), help_heading = "Access")]
     access: Access,
     /// What happens when an agent wants more; with ask, clients answer
-    #[arg(long, value_name = "POLICY", default_value = "ask", value_parser = policy())]
+    #[arg(long, value_name = "POLICY", default_value = "ask", value_parser = policy(), help_heading = "Access")]
     approve: Approve,
-    #[command(flatten)]
+    #[command(flatten, next_help_heading = "Access")]
     grants: Grants,
     /// The most sessions with a live engine
-    #[arg(long, value_name = "N", default_value_t = 32)]
+    #[arg(long, value_name = "N", default_value_t = 32, help_heading = "Server")]
     max_live: usize,
     /// Close a session's engine after this many seconds with no turn
-    #[arg(long, value_name = "S", default_value = "300", value_parser = seconds)]
+    #[arg(long, value_name = "S", default_value = "300", value_parser = seconds, help_heading = "Server")]
     close_idle: Duration,
     /// Let pages from this origin, such as http://localhost:5173, call the API
-    #[arg(long, value_name = "ORIGIN")]
+    #[arg(long, value_name = "ORIGIN", help_heading = "Server")]
     allow_origin: Vec<String>,
     /// Answer to this host name too
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", help_heading = "Server")]
     allow_host: Vec<String>,
     /// Print {"url", "token"} as one line of JSON
-    #[arg(long)]
+    #[arg(long, help_heading = "Server")]
     json: bool,
 }
 
@@ -112,7 +112,7 @@ const IDLE_ENGINE_TIME: Duration = Duration::from_secs(600);
 
 #[derive(clap::Args)]
 pub struct Acp {
-    /// direct, claude, codex or an engine of your own [default: the session's, the config's, else the first usable]
+    /// claude, codex, gemini, opencode, direct or an engine of your own [default: the session's, the config's, else the first usable]
     #[arg(short, long, value_name = "NAME")]
     engine: Option<String>,
     /// The model. Direct's is PROVIDER/NAME, such as anthropic/claude-sonnet-4-5

@@ -53,7 +53,7 @@ pub fn main(command: Command) -> Result<Status> {
             for event in &mut events {
                 renderer.render(&event?)?;
             }
-            renderer.make_way()?;
+            renderer.finish()?;
             warn_of_damage(&events);
         }
         Command::Export { id } | Command::Show { id, json: true } => {

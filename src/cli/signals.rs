@@ -2,7 +2,7 @@
 
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use kinet::SessionHandle;
@@ -17,7 +17,7 @@ const WIND_DOWN_TIME: Duration = Duration::from_millis(2500);
 
 #[derive(Default)]
 pub struct Signals {
-    session: OnceLock<SessionHandle>,
+    session: Mutex<SessionHandle>,
     interrupted: AtomicBool,
     status: OnceLock<Status>,
     quitting: CancellationToken,
@@ -51,8 +51,9 @@ impl Signals {
         Ok(signals)
     }
 
+    /// Names the session whose turn Ctrl-C cancels, in place of any other.
     pub fn attach(&self, session: SessionHandle) {
-        self.session.get_or_init(|| session);
+        *self.session.lock().unwrap_or_else(PoisonError::into_inner) = session;
     }
 
     /// Counts a Ctrl-C, and says whether it is the second.
@@ -76,7 +77,7 @@ impl Signals {
     }
 
     fn cancel_turn(&self) -> bool {
-        self.session.get().is_some_and(SessionHandle::cancel)
+        self.session.lock().unwrap_or_else(PoisonError::into_inner).cancel()
     }
 }
 

@@ -1,6 +1,6 @@
 //! A turn for a person to read.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 
 use kinet::event::{
     EngineReady, NoticeLevel, Outcome, Plan, PlanStatus, Quota, StopReason, ToolCompleted, ToolKind, ToolStarted,
@@ -10,11 +10,27 @@ use kinet::{AgentEvent, Event};
 
 use super::Renderer;
 use super::changes::{line_counts, reverted, summary};
+use super::details;
 use super::screen::Screen;
-use crate::cli::output::{ASK, BAD, DIM, GOOD, PLAIN, WARN, count, paint, print_json, printable, warning};
+use crate::cli::output::{
+    ASK, BAD, DIM, GOOD, PLAIN, WARN, clip, count, paint, print_json, printable, terminal_size, warning,
+};
 
 /// A progress update fits in this. A model's whole train of thought does not, and would bury the calls.
 const UPDATE_CHARS: usize = 500;
+/// From here on it is worth knowing how full the model's window is.
+const FULL_PERCENT: u64 = 50;
+
+/// A tool call that is under way.
+struct Call {
+    id: String,
+    title: String,
+    is_command: bool,
+    /// The last line that it has printed.
+    latest: Option<String>,
+    /// Whether its diff was shown when the person was asked about it.
+    was_reviewed: bool,
+}
 
 #[derive(Default)]
 pub struct Human {
@@ -33,8 +49,7 @@ pub struct Human {
     update: String,
     /// The id of the text that was streamed last.
     streaming: Option<String>,
-    /// The calls under way, by id.
-    running: Vec<(String, String)>,
+    running: Vec<Call>,
     activity: Option<&'static str>,
     plan: Plan,
     quota: Quota,
@@ -49,6 +64,11 @@ impl Human {
     /// For a record of turns: everything goes to stdout, the prompts too.
     pub fn transcript() -> Self {
         Self { screen: Screen::new(true), is_transcript: true, streams_text: true, ..Self::default() }
+    }
+
+    /// Ends a transcript, whose last text may be one that is still being written.
+    pub fn finish(mut self) -> io::Result<()> {
+        self.screen.end_text()
     }
 
     fn engine_ready(&mut self, ready: &EngineReady, session: &str) -> io::Result<()> {
@@ -81,17 +101,30 @@ impl Human {
 
     /// With a spinner a call's line comes when it ends. Without one it came at the start, and only trouble adds another.
     fn tool_completed(&mut self, end: &ToolCompleted, indent: &str) -> io::Result<()> {
-        let Some(index) = self.running.iter().position(|(id, _)| *id == end.id) else { return Ok(()) };
-        let (_, call) = self.running.remove(index);
+        let Some(index) = self.running.iter().position(|call| call.id == end.id) else { return Ok(()) };
+        let call = self.running.remove(index);
+        let details = match end.status {
+            _ if !self.screen.is_terminal => Vec::new(),
+            ToolStatus::Ok | ToolStatus::Failed if call.is_command => {
+                details::tail(end.output.as_deref().unwrap_or_default())
+            }
+            ToolStatus::Ok if !call.was_reviewed => details::diffs(&end.changes, &self.cwd),
+            _ => Vec::new(),
+        };
         let mark = match end.status {
-            ToolStatus::Ok if !self.shows_calls_at_end() => return Ok(()),
+            ToolStatus::Ok if !self.shows_calls_at_end() && details.is_empty() => return Ok(()),
             ToolStatus::Ok => paint(GOOD, "✓"),
             ToolStatus::Failed => paint(BAD, "✗"),
             _ => paint(WARN, "⊘"),
         };
-        let result = tool_result(end);
+        let result = tool_result(end, details.is_empty());
         let result = if result.is_empty() { result } else { paint(DIM, &format!(" ({result})")) };
-        self.screen.line(&format!("{indent}{mark} {}{result}", printable(&call)))
+        self.screen.line(&format!("{indent}{mark} {}{result}", printable(&call.title)))?;
+        details.iter().try_for_each(|line| self.screen.line(&format!("{indent}{line}")))
+    }
+
+    fn call(&mut self, id: &str) -> Option<&mut Call> {
+        self.running.iter_mut().find(|call| call.id == id)
     }
 
     fn shows_calls_at_end(&self) -> bool {
@@ -150,7 +183,10 @@ impl Human {
             (None, Outcome::Cancelled) => paint(WARN, &format!("Cancelled{denied}")),
             (None, _) => paint(if end.denied > 0 { WARN } else { GOOD }, &format!("Done{denied}")),
         };
-        self.screen.line(&format!("{verdict}{}", paint(DIM, &format!(" · {}", totals(end, &self.quota)))))
+        self.screen.line(&format!(
+            "{verdict}{}",
+            paint(DIM, &format!(" · {}", totals(end, &self.quota, self.screen.is_terminal)))
+        ))
     }
 }
 
@@ -194,12 +230,13 @@ impl Renderer for Human {
                 self.streaming = Some(delta.id.clone());
                 self.screen.text(&delta.text)?;
             }
-            AgentEvent::TextCompleted(_) if is_main && self.streams_text => self.screen.end_line()?,
+            AgentEvent::TextCompleted(_) if is_main && self.streams_text => self.screen.end_text()?,
             AgentEvent::TextCompleted(whole) if is_main => {
                 self.show_commentary()?;
                 self.unshown_text = Some(whole.text.clone());
             }
             AgentEvent::Retracted(void) if is_main && self.streaming.as_ref() == Some(&void.id) => {
+                self.screen.end_text()?;
                 self.screen.line(&paint(DIM, "(the text above was cut off, and is withdrawn)"))?;
             }
             AgentEvent::Steered(steer) => self.screen.line(&paint(ASK, &format!("> {}", steer.text)))?,
@@ -210,7 +247,24 @@ impl Renderer for Human {
                 if !self.shows_calls_at_end() {
                     self.screen.line(&format!("{indent}• {}", printable(&call)))?;
                 }
-                self.running.push((tool.id.clone(), call));
+                let is_command = tool.kind == ToolKind::Execute;
+                self.running.push(Call {
+                    id: tool.id.clone(),
+                    title: call,
+                    is_command,
+                    latest: None,
+                    was_reviewed: false,
+                });
+            }
+            AgentEvent::ToolOutput(output) if self.screen.is_animated => {
+                if let Some(call) = self.call(&output.id) {
+                    call.latest = details::last_line(&output.text).or(call.latest.take());
+                }
+            }
+            AgentEvent::ApprovalRequested(request) if !self.is_transcript && !request.settled => {
+                if let Some(call) = self.call(&request.tool_id) {
+                    call.was_reviewed = request.changes.iter().any(|change| change.diff.is_some());
+                }
             }
             AgentEvent::ToolCompleted(end) => self.tool_completed(end, indent)?,
             AgentEvent::PlanUpdated(plan) => self.plan(plan, indent)?,
@@ -231,9 +285,14 @@ impl Renderer for Human {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        io::stdout().flush()?;
-        if let Some(activity) = self.activity {
-            self.screen.spin(self.running.last().map_or(activity, |(_, call)| call));
+        self.screen.flush()?;
+        match (self.activity, self.running.last()) {
+            (None, _) => {}
+            (Some(activity), None) => self.screen.spin(activity),
+            (_, Some(Call { title, latest: None, .. })) => self.screen.spin(title),
+            (_, Some(Call { title, latest: Some(line), .. })) => {
+                self.screen.spin(&format!("{} │ {}", clip(title, terminal_size().0 / 2), line.trim()));
+            }
         }
         Ok(())
     }
@@ -257,8 +316,12 @@ pub fn tool_call(tool: &ToolStarted) -> String {
 }
 
 /// What is worth saying about how a call ended. Empty if it simply worked.
-fn tool_result(end: &ToolCompleted) -> String {
-    let last_line = end.output.as_deref().and_then(|output| output.lines().rfind(|line| !line.trim().is_empty()));
+fn tool_result(end: &ToolCompleted, quotes_output: bool) -> String {
+    let last_line = end
+        .output
+        .as_deref()
+        .filter(|_| quotes_output)
+        .and_then(|output| output.lines().rfind(|line| !line.trim().is_empty()));
     let said =
         last_line.map_or_else(String::new, |line| format!(": {}", line.trim().chars().take(100).collect::<String>()));
     match (end.status, end.exit_code) {
@@ -273,7 +336,7 @@ fn tool_result(end: &ToolCompleted) -> String {
 }
 
 /// Changes, tokens, cost, the allowance and time, as far as they are known.
-fn totals(end: &TurnEnded, quota: &Quota) -> String {
+fn totals(end: &TurnEnded, quota: &Quota, shows_context: bool) -> String {
     let mut parts = Vec::from_iter(end.changes.as_deref().filter(|changes| !changes.is_empty()).map(summary));
     if let Some(usage) = end.usage.as_ref().filter(|usage| usage.total_tokens() > 0) {
         let output = usage.output_tokens.unwrap_or(0);
@@ -282,6 +345,11 @@ fn totals(end: &TurnEnded, quota: &Quota) -> String {
         parts.push(format!("{} tokens in{cached}, {} out", count(usage.total_tokens() - output), count(output)));
     }
     parts.extend(end.usage.as_ref().and_then(|usage| usage.cost_usd).map(|cost| format!("${cost:.4}")));
+    let levels = end.usage.as_ref().and_then(|usage| usage.context_tokens.zip(usage.context_window));
+    let percent = levels.and_then(|(tokens, window)| tokens.saturating_mul(100).checked_div(window));
+    parts.extend(
+        percent.filter(|percent| shows_context && *percent >= FULL_PERCENT).map(|it| format!("context {it}% full")),
+    );
     match quota.used {
         _ if quota.overage => parts.push("extra usage".to_owned()),
         used => parts.extend(used.map(|used| format!("allowance {:.0}% used", 100.0 * used))),

@@ -1,7 +1,9 @@
 //! Two views of one stream: for a person, and JSON lines.
 
 mod changes;
+mod details;
 mod human;
+mod markdown;
 mod screen;
 
 use std::io::{self, Write};
@@ -21,6 +23,13 @@ pub trait Renderer {
     fn make_way(&mut self) -> io::Result<()> {
         self.flush()
     }
+}
+
+/// Prints a whole text as an answer is printed.
+pub fn print_markdown(text: &str) -> io::Result<()> {
+    let mut screen = screen::Screen::new(true);
+    screen.text(text)?;
+    screen.end_text()
 }
 
 const BUFFER_BYTES: usize = 64 << 10;

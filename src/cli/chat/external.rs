@@ -1,0 +1,26 @@
+//! Writing a prompt in the user's own editor.
+
+use std::io::{self, IsTerminal};
+
+use anyhow::{Context, Result, ensure};
+
+/// Lets the user edit `text`. It becomes what they saved, even if the editor then fails.
+pub async fn edit(text: &mut String) -> Result<()> {
+    ensure!(io::stdin().is_terminal(), "an editor needs a terminal. Pipe a long prompt to `kinet run -` instead.");
+    let named = ["VISUAL", "EDITOR"].into_iter().filter_map(|name| std::env::var(name).ok());
+    let editor = named.into_iter().find(|command| !command.trim().is_empty()).unwrap_or_else(|| "vi".to_owned());
+    // A folder of its own, so that the editor's backup and swap files go with it.
+    let unwritable = "cannot make a file for the editor. Check TMPDIR";
+    let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+    let folder = tempfile::Builder::new().prefix("kinet-").permissions(private).tempdir().context(unwritable)?;
+    let path = folder.path().join("prompt.md");
+    tokio::fs::write(&path, &text).await.context(unwritable)?;
+
+    // Through the shell, as git does it, since the variable may hold arguments.
+    let mut command = tokio::process::Command::new("/bin/sh");
+    let status = command.args(["-c", &format!("{editor} \"$1\""), "sh"]).arg(&path).kill_on_drop(true).status().await?;
+    let saved = tokio::fs::read(&path).await.context("cannot read what the editor saved")?;
+    *text = String::from_utf8_lossy(&saved).trim_start_matches('\u{feff}').trim_end().to_owned();
+    ensure!(status.success(), "`{editor}` failed ({status}), so nothing was sent. EDITOR names the editor to use.");
+    Ok(())
+}
