@@ -100,7 +100,7 @@ async fn a_compaction_is_undone_with_its_turn(target: Target) -> Result<()> {
     run_turn(&session, "KEPT-PROMPT").await;
     // Direct goes by the size of its requests, and the CLIs by what the model reports.
     let set_window = |tokens| (rig.target().engine() == "direct").then(|| rig.model().set_window(tokens));
-    set_window(12_000);
+    set_window(10_000);
     run_turn(&session, "UNDONE-PROMPT").await;
     set_window(100_000);
     assert_eq!(copies(&rig, "UNDONE-SUMMARY"), 1);
