@@ -182,6 +182,13 @@ impl SessionBuilder {
         self
     }
 
+    /// Reads a stored session's `request_id`s as it opens. Otherwise the first prompt that has one does that, and blocks
+    /// while it goes through the log.
+    pub fn expect_request_ids(mut self, expected: bool) -> Self {
+        self.hosting.expects_request_ids = expected;
+        self
+    }
+
     /// Ends the engine's process after this long with no turn. The next turn resumes it.
     pub fn close_idle_engine_after(mut self, idle: Duration) -> Self {
         self.hosting.close_idle_engine_after = Some(idle);

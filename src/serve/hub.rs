@@ -74,7 +74,7 @@ impl Hub {
         let _door = self.door.lock().await;
         if !self.is_open(id) {
             self.make_room().await?;
-            let session = self.open(builder).await?;
+            let session = self.open(builder.expect_request_ids(true)).await?;
             lock(&self.open).insert(id.to_owned(), Open { session, used: Instant::now(), turns: Arc::default() });
         }
         Ok(lock(&self.open).get_mut(id).map_or_else(|| Err(shutting_down()), |open| self.submit(open, op))?)

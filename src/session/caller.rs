@@ -1,6 +1,6 @@
 //! The caller's side of a session.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
@@ -14,6 +14,7 @@ use super::compact;
 use super::errand::{Errand, ErrandJob};
 use super::handle::{QueuedPrompt, SessionHandle};
 use super::recorder::Outlet;
+use super::requests::Requests;
 use super::schema;
 use super::services::Services;
 use super::state::SessionState;
@@ -37,6 +38,7 @@ pub struct Session {
     opened_at: u64,
     services: Arc<Services>,
     handle: SessionHandle,
+    requests: Arc<Requests>,
     next: Mutex<NextTurn>,
     jobs: mpsc::UnboundedSender<Job>,
     task: JoinHandle<()>,
@@ -49,30 +51,23 @@ struct NextTurn {
     /// The model that was chosen for each engine.
     models: BTreeMap<String, String>,
     spec: SessionSpec,
-    /// Each `request_id` that has had its turn, as the log spells it.
-    requests: HashSet<String>,
 }
 
 impl Session {
     pub(crate) async fn start(services: Services, spec: SessionSpec, stored: OpenSession) -> Result<Self, Error> {
         let services = Arc::new(services);
         let given = services.clone();
-        let take_up = move || Ok((stored.log.reader().requests()?, SessionState::take_up(given, spec, stored)?));
-        let (requests, state) = off_runtime::<Result<_, Error>>(take_up).await?;
+        let state = off_runtime(move || SessionState::take_up(given, spec, stored)).await?;
         let task = Task::start(state).await.map_err(|error| services.for_caller(error))?;
-        let SessionState { record, spec, handle, recorder, .. } = &task.state;
+        let SessionState { record, spec, handle, recorder, requests, .. } = &task.state;
         let chosen = |(name, engine): (&String, &EngineRecord)| Some((name.clone(), engine.model.clone()?));
         let models = record.engines.iter().filter_map(chosen).collect();
         let ((jobs, queue), closing) = (mpsc::unbounded_channel(), CancellationToken::new());
         Ok(Self {
             id: record.id.clone(),
             opened_at: recorder.last_seq,
-            next: Mutex::new(NextTurn {
-                engine: record.engine.clone(),
-                models,
-                spec: spec.clone(),
-                requests: requests.into_keys().collect(),
-            }),
+            next: Mutex::new(NextTurn { engine: record.engine.clone(), models, spec: spec.clone() }),
+            requests: requests.clone(),
             handle: handle.clone(),
             task: tokio::spawn(task.run(queue, closing.clone())),
             services,
@@ -208,40 +203,42 @@ impl Session {
             fits.and_then(|()| prompt.check()).and_then(|()| prompt.schema.iter().try_for_each(schema::check));
         // Held until the job is sent, so that turns run in the order in which the handle lists them.
         let mut next = lock(&self.next);
-        if let Some(mut id) = prompt.request_id.clone() {
-            self.services.hosting.redactor.text(&mut id);
-            if let Some(id) = next.requests.replace(id) {
-                let (outlet, earlier) = Outlet::new(CancellationToken::new());
-                let _ = self.jobs.send(Job::Replay(id, outlet));
-                return Err(earlier);
-            }
+        let is_new = prompt.request_id.as_deref().map_or(Ok(true), |id| self.requests.claim(id));
+        if let (Ok(false), Some(id)) = (&is_new, &prompt.request_id) {
+            let (outlet, earlier) = Outlet::new(CancellationToken::new());
+            let _ = self.jobs.send(Job::Replay(id.clone(), outlet));
+            return Err(earlier);
         }
         let engine = prompt.engine.as_ref().unwrap_or(&next.engine);
-        let refusal = is_sound.and_then(|()| self.services.check_support(engine, &next.spec, &prompt)).err();
+        let refusal = is_sound.and(is_new).and_then(|_| self.services.check_support(engine, &next.spec, &prompt)).err();
         if refusal.is_none() {
             next.select(prompt.engine.as_ref(), prompt.model.as_ref());
         }
         (prompt.engine, prompt.model) = (Some(next.engine.clone()), next.models.get(&next.engine).cloned());
         let cancel = self.closing.token().child_token();
         let (outlet, turn) = Outlet::new(cancel.clone());
-        let controls = self.handle.enqueue(prompt.request_id.clone(), cancel.clone());
-        if let Some(request_id) = prompt.request_id.clone() {
-            let attachments = prompt.images().map(|image| image.name().to_owned()).collect();
-            let mut queued = QueuedPrompt { request_id, text: prompt.text.clone(), typed: prompt.typed, attachments };
-            for text in [&mut queued.request_id, &mut queued.text] {
-                self.services.hosting.redactor.text(text);
-            }
-            self.handle.describe_last(queued);
-        }
+        let controls = self.handle.enqueue(prompt.request_id.clone(), self.as_queued(&prompt), cancel.clone());
         let _ = self.jobs.send(Job::Turn(Box::new(TurnJob { prompt, refusal, cancel, controls, outlet })));
         Ok(turn)
+    }
+
+    fn as_queued(&self, prompt: &Prompt) -> Option<QueuedPrompt> {
+        let (mut request_id, mut text) = (prompt.request_id.clone()?, prompt.text.clone());
+        self.services.hosting.redactor.text(&mut request_id);
+        self.services.hosting.redactor.text(&mut text);
+        let attachments = prompt.images().map(|image| image.name().to_owned()).collect();
+        Some(QueuedPrompt { request_id, text, typed: prompt.typed, attachments })
     }
 
     /// Takes back a [queued](SessionHandle::queued) prompt, and says whether it still waited. Unlike a cancelled one it
     /// gets no turn, so its stream is empty and no model hears of it. An engine or a model that it named stays chosen.
     pub fn withdraw(&self, request_id: &str) -> bool {
-        let mut next = lock(&self.next);
-        self.handle.dequeue(request_id) && next.requests.remove(request_id)
+        let _in_order = lock(&self.next);
+        let was_waiting = self.handle.dequeue(request_id);
+        if was_waiting {
+            self.requests.release(request_id);
+        }
+        was_waiting
     }
 
     /// Takes back the last turn, or every turn from `turn` on: its changes, and the model's memory of it. If a later
@@ -278,7 +275,7 @@ impl Session {
     fn queue(&self, errand: Errand) -> Applied {
         let ((outlet, events), (result, outcome)) = (Outlet::new(CancellationToken::new()), oneshot::channel());
         let (_in_order, cancel) = (lock(&self.next), self.closing.token().child_token());
-        let controls = self.handle.enqueue(None, cancel.clone());
+        let controls = self.handle.enqueue(None, None, cancel.clone());
         let _ = self.jobs.send(Job::Errand(ErrandJob { errand, cancel, controls, outlet, result }));
         let closed = |_| Err(Error::new(ErrorKind::Interrupted, "the session has closed"));
         Applied::Pending(events, outcome.map(move |outcome| outcome.unwrap_or_else(closed)).boxed())

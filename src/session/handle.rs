@@ -198,18 +198,12 @@ impl SessionHandle {
     pub(super) fn enqueue(
         &self,
         request_id: Option<String>,
+        prompt: Option<QueuedPrompt>,
         cancel: CancellationToken,
     ) -> mpsc::UnboundedReceiver<Control> {
         let (sender, controls) = mpsc::unbounded_channel();
-        lock(&self.state).turns.push_back(TurnControls { request_id, cancel, sender, prompt: None });
+        lock(&self.state).turns.push_back(TurnControls { request_id, cancel, sender, prompt });
         controls
-    }
-
-    /// Says what the turn that was enqueued last will ask.
-    pub(super) fn describe_last(&self, prompt: QueuedPrompt) {
-        if let Some(turn) = lock(&self.state).turns.back_mut() {
-            turn.prompt = Some(prompt);
-        }
     }
 
     /// Drops a turn that has not begun. That closes its controls, by which the session's task knows to pass it over.

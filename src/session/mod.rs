@@ -19,6 +19,7 @@ mod plan;
 mod policy;
 mod recorder;
 mod relay;
+mod requests;
 mod revert;
 mod schema;
 mod services;

@@ -25,6 +25,7 @@ pub(crate) struct Hosting {
     pub approvable: Vec<PathBuf>,
     pub redactor: Arc<Redactor>,
     pub is_lazy: bool,
+    pub expects_request_ids: bool,
     /// Whether later openings take over the spec's guidance and limits.
     pub spec_lasts: bool,
     pub close_idle_engine_after: Option<Duration>,

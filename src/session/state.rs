@@ -7,6 +7,7 @@ use tokio::sync::mpsc;
 use super::bracket::Bracket;
 use super::handle::{Control, SessionHandle};
 use super::recorder::Recorder;
+use super::requests::Requests;
 use super::services::Services;
 use crate::event::{AgentEvent, ApprovalResolved, Change, DecidedBy, Decision, Event, Notice, Outcome, Text};
 use crate::event::{ToolCompleted, ToolStatus, TurnEnded};
@@ -21,6 +22,7 @@ pub(super) struct SessionState {
     pub spec: SessionSpec,
     pub record: SessionRecord,
     pub recorder: Recorder,
+    pub requests: Arc<Requests>,
     /// Notices that wait for their place in a turn.
     pub notices: Vec<Notice>,
     pub files: SessionFiles,
@@ -33,7 +35,12 @@ impl SessionState {
         let mut recorder = Recorder::new(record.id.clone(), log, services.hosting.redactor.clone());
         let (keeping, redactor) = (services.keeping.clone(), recorder.redactor.clone());
         recover(&mut recorder, |turn| Bracket { keeping, marks: files.marks(), redactor, turn }.close_interrupted())?;
-        Ok(Self { services, handle: SessionHandle::default(), spec, record, recorder, notices: Vec::new(), files })
+        let requests = Arc::new(Requests::new(recorder.log.reader(), recorder.redactor.clone()));
+        if services.hosting.expects_request_ids {
+            requests.load()?;
+        }
+        let (handle, notices) = Default::default();
+        Ok(Self { services, handle, spec, record, recorder, requests, notices, files })
     }
 
     /// The number of the last turn that began, counting those of the session that this one was forked from.

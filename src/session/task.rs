@@ -122,8 +122,8 @@ async fn configure(state: &mut SessionState, [change, whole]: [SessionSpec; 2]) 
 }
 
 async fn replay(state: &mut SessionState, request_id: String, outlet: Outlet) {
-    let log = state.recorder.log.reader();
-    let events = off_runtime(move || log.turn_of(&request_id)).await.or_log("read an earlier turn");
+    let requests = state.requests.clone();
+    let events = off_runtime(move || requests.turn_of(&request_id)).await.or_log("read an earlier turn");
     events.into_iter().flatten().for_each(|event| state.recorder.undelivered.push(event));
     outlet.finish(&mut state.recorder);
 }

@@ -125,7 +125,8 @@ impl<'a> RunningTurn<'a> {
     }
 
     fn start(&mut self) {
-        let (SessionState { record, recorder, services, notices, .. }, prompt) = (&mut *self.state, &self.job.prompt);
+        let SessionState { record, recorder, requests, services, notices, .. } = &mut *self.state;
+        let prompt = &self.job.prompt;
         if record.title.is_empty() {
             let mut prompt = self.input.prompt.clone();
             recorder.redactor.text(&mut prompt);
@@ -143,6 +144,9 @@ impl<'a> RunningTurn<'a> {
             forked_from: record.parent.as_ref().filter(|_| recorder.last_turn == 0).map(|parent| parent.id.clone()),
         };
         recorder.record(None, start);
+        if let Some(id) = &prompt.request_id {
+            requests.note_start(id, recorder.last_seq);
+        }
         let stands_in =
             |chosen: &Route| format!("{} stands in until {chosen} is likely to be back.", self.routes.current);
         notices.extend(self.routes.passed_over.as_ref().map(|chosen| Notice::info("on_fallback", stands_in(chosen))));

@@ -177,19 +177,6 @@ impl LogReader {
         Ok(self.lines_before(end).map(|line| line.map_err(|cause| self.error(&cause))))
     }
 
-    /// The events of the turn that has this `request_id`.
-    pub(crate) fn turn_of(self, request_id: &str) -> Result<Vec<Event>, Error> {
-        let Some(start) = self.requests()?.remove(request_id) else { return Ok(Vec::new()) };
-        let mut turn = Vec::new();
-        for event in self.forwards(start)? {
-            turn.push(event?);
-            if let Some(Event { body: AgentEvent::TurnEnded(_), .. }) = turn.last() {
-                break;
-            }
-        }
-        Ok(turn)
-    }
-
     /// The events from `from_seq` on. The start is found by bisection, since numbers only rise.
     pub(crate) fn forwards(self, from_seq: u64) -> Result<StoredEvents, Error> {
         let find_start = || {
