@@ -45,7 +45,7 @@ impl Keeping {
         work: impl FnOnce(&mut Checkpoints) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
         let kept = self.0.clone();
-        off_runtime(move || work(lock(&kept).checkpoints.as_mut().map_err(|error| error.clone())?)).await
+        off_runtime(move || work(lock(&kept).checkpoints()?)).await
     }
 
     /// Takes a checkpoint. A folder for which that fails is given up, with a notice. It blocks.
@@ -53,7 +53,7 @@ impl Keeping {
         let mut kept = lock(&self.0);
         let mut checkpoint = Checkpoint::new();
         for folder in kept.folders.clone()? {
-            match kept.checkpoints.as_mut().map_err(|error| error.clone()).and_then(|it| it.take(&folder)) {
+            match kept.checkpoints().and_then(|it| it.take(&folder)) {
                 Ok(tree) => drop(checkpoint.insert(folder, tree)),
                 Err(error) if folder.as_os_str().is_empty() => {
                     kept.folders = None;
@@ -73,23 +73,34 @@ impl Keeping {
     /// Takes a checkpoint of the folders in `before`, and gives it with what has changed since. It blocks.
     pub(super) fn compare(&self, before: &Checkpoint, redactor: &Redactor) -> Option<(Checkpoint, Vec<Change>)> {
         let mut kept = lock(&self.0);
-        let mut compare = || {
-            let mut shift = Shift { from: before.clone(), to: Checkpoint::new() };
-            if before.is_empty() {
-                return Ok((shift.to, Vec::new()));
+        match kept.compare(before) {
+            Ok((after, changes)) => Some((after, for_event(changes, redactor))),
+            Err(error) => {
+                kept.notices.push(no_checkpoint("This turn cannot be undone", &error));
+                None
             }
-            let checkpoints = kept.checkpoints.as_mut().map_err(|error| error.clone())?;
-            for folder in before.keys() {
-                shift.to.insert(folder.clone(), checkpoints.take(folder)?);
-            }
-            checkpoints.changes(&shift).map(|changes| (shift.to, for_event(changes, redactor)))
-        };
-        compare().map_err(|error| kept.notices.push(no_checkpoint("This turn cannot be undone", &error))).ok()
+        }
     }
 
     /// It blocks while a checkpoint is being taken.
     pub(super) fn take_notices(&self) -> Vec<Notice> {
         std::mem::take(&mut lock(&self.0).notices)
+    }
+}
+
+impl Kept {
+    fn checkpoints(&mut self) -> Result<&mut Checkpoints, Error> {
+        self.checkpoints.as_mut().map_err(|error| error.clone())
+    }
+
+    fn compare(&mut self, before: &Checkpoint) -> Result<(Checkpoint, Vec<Change>), Error> {
+        if before.is_empty() {
+            return Ok(Default::default());
+        }
+        let checkpoints = self.checkpoints()?;
+        let after = before.keys().map(|folder| Ok((folder.clone(), checkpoints.take(folder)?)));
+        let shift = Shift { from: before.clone(), to: after.collect::<Result<_, Error>>()? };
+        checkpoints.changes(&shift).map(|changes| (shift.to, changes))
     }
 }
 

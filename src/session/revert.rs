@@ -15,6 +15,7 @@ use crate::workspace::{Checkpoint, Shift};
 const TAKE_BACK_EDITS: &str = "Take those edits back or move the files away, and try again.";
 
 pub(super) async fn undo(state: &mut SessionState, Undo { turn, dry_run }: Undo) -> Result<Reverted, Error> {
+    // If the session can have no checkpoints at all, the reason for that is the better error.
     state.services.keeping.with(|_| Ok(())).await?;
     let last_turn = state.recorder.last_turn;
     let mut turns: Vec<_> =
@@ -34,11 +35,8 @@ pub(super) async fn undo(state: &mut SessionState, Undo { turn, dry_run }: Undo)
     let (mut shifts, mut earlier) = (Vec::new(), None);
     for turn in turns.iter().rev() {
         let mark = marks.remove(turn).unwrap_or_default();
-        shifts.push(
-            mark.shift()
-                .ok_or_else(|| Error::invalid(format!("turn {turn} has no checkpoint, so it cannot be undone")))?
-                .reversed(),
-        );
+        let lacking = || Error::invalid(format!("turn {turn} has no checkpoint, so it cannot be undone"));
+        shifts.push(mark.shift().ok_or_else(lacking)?.reversed());
         earlier = mark.engines;
     }
     let (shift, files) = plan(state, shifts, TAKE_BACK_EDITS).await?;
@@ -83,9 +81,9 @@ pub(super) async fn apply(state: &mut SessionState) -> Result<Restored, Error> {
     let [from, to] = [applied, now.clone()].map(|tree| Checkpoint::from([(checkout.clone(), tree)]));
     let fix = "Make those files agree in the checkout or in the worktree, and try again.";
     let (shift, mut files) = plan(state, vec![Shift { from, to }], fix).await?;
-    state.record.timeline.unfinished = Some(Unfinished { shift, event: None });
+    state.record.timeline.unfinished = Some(Unfinished { shift: shift.clone(), event: None });
     state.save().await?;
-    let unwritten = finish(state).await?;
+    let unwritten = restore(state, shift, None).await?;
     state.record.worktree.iter_mut().filter(|_| unwritten.is_empty()).for_each(|own| own.applied = now.clone());
     files.left.extend(unwritten);
     state.recorder.record(
@@ -110,9 +108,10 @@ async fn plan(state: &SessionState, shifts: Vec<Shift>, fix: &'static str) -> Re
 async fn carry_out(state: &mut SessionState, shift: Shift, mut reverted: Reverted) -> Result<Reverted, Error> {
     let mut event = reverted.clone();
     event.files.changes.clear();
-    state.record.timeline.unfinished = Some(Unfinished { shift, event: Some((event, state.recorder.last_seq + 1)) });
+    let event = Some((event, state.recorder.last_seq + 1));
+    state.record.timeline.unfinished = Some(Unfinished { shift: shift.clone(), event });
     state.save().await?;
-    reverted.files.left.extend(finish(state).await?);
+    reverted.files.left.extend(restore(state, shift, Some(reverted.clone())).await?);
     Ok(reverted)
 }
 
@@ -122,18 +121,22 @@ pub(super) async fn catch_up(state: &mut SessionState) {
     state.recorder.take_undelivered();
 }
 
-/// Completes the change that the record says is under way, if any is. Gives the files that could not be written.
-pub(super) async fn finish(state: &mut SessionState) -> Result<Vec<PathBuf>, Error> {
-    let Some(Unfinished { shift, event }) = state.record.timeline.unfinished.clone() else { return Ok(Vec::new()) };
-    let event = event.filter(|(_, seq)| *seq > state.recorder.last_seq);
-    let is_reported = event.is_some();
-    let restored = state
-        .services
-        .keeping
-        .with(move |it| Ok((it.restore(&shift)?, if is_reported { it.changes(&shift)? } else { Vec::new() })));
-    let (unwritten, changes) = restored.await?;
-    if let Some((mut event, _)) = event {
+/// Completes the change that the record says is under way, if any is.
+pub(super) async fn finish(state: &mut SessionState) -> Result<(), Error> {
+    let Some(Unfinished { shift, event }) = state.record.timeline.unfinished.clone() else { return Ok(()) };
+    let mut event = event.filter(|(_, seq)| *seq > state.recorder.last_seq).map(|(event, _)| event);
+    if let Some(event) = &mut event {
+        let shift = shift.clone();
+        let changes = state.services.keeping.with(move |checkpoints| checkpoints.changes(&shift)).await?;
         event.files.changes = for_event(changes, &state.recorder.redactor);
+    }
+    restore(state, shift, event).await.map(drop)
+}
+
+/// Writes the files, logs the event and marks the change as finished. Gives the files that could not be written.
+async fn restore(state: &mut SessionState, shift: Shift, event: Option<Reverted>) -> Result<Vec<PathBuf>, Error> {
+    let unwritten = state.services.keeping.with(move |checkpoints| checkpoints.restore(&shift)).await?;
+    if let Some(mut event) = event {
         event.files.left.extend(unwritten.iter().cloned());
         state.recorder.record(None, event);
     }
