@@ -8,9 +8,10 @@ use super::link::Link;
 use super::recorder::Outlet;
 use super::state::SessionState;
 use super::{changes, check, revert};
-use crate::Error;
+
 use crate::base::error::Logged;
 use crate::request::{OpResult, Redo, Undo};
+use crate::{Error, ErrorKind};
 
 pub(super) enum Errand {
     Undo(Undo),
@@ -30,11 +31,7 @@ pub(super) struct ErrandJob {
 
 impl ErrandJob {
     pub(super) async fn run(mut self, state: &mut SessionState, link: &mut Link) {
-        // Its conversation is about to be replaced, and its background commands must not write meanwhile.
-        if let Errand::Undo(Undo { dry_run: false, .. }) | Errand::Redo(Redo { dry_run: false }) = self.errand {
-            link.close().await;
-        }
-        let result = perform(self.errand, state, self.cancel).await;
+        let result = perform(self.errand, state, link, self.cancel).await;
         state.retire(&mut self.controls);
         state.recorder.flush().or_log("log what an op did");
         self.outlet.finish(&mut state.recorder);
@@ -42,7 +39,21 @@ impl ErrandJob {
     }
 }
 
-async fn perform(errand: Errand, state: &mut SessionState, cancel: CancellationToken) -> Result<OpResult, Error> {
+async fn perform(
+    errand: Errand,
+    state: &mut SessionState,
+    link: &mut Link,
+    cancel: CancellationToken,
+) -> Result<OpResult, Error> {
+    let goes_back = matches!(errand, Errand::Undo(Undo { dry_run: false, .. }) | Errand::Redo(Redo { dry_run: false }));
+    // Once it has begun, a change of the files is not broken off.
+    if (goes_back || matches!(errand, Errand::Apply)) && cancel.is_cancelled() {
+        return Err(Error::new(ErrorKind::Interrupted, "it was cancelled while it waited, so nothing was changed"));
+    }
+    // Its conversation is about to be replaced, and its background commands must not write meanwhile.
+    if goes_back {
+        link.close().await;
+    }
     revert::finish(state).await?;
     let mut result = OpResult::default();
     match errand {

@@ -176,3 +176,15 @@ async fn a_turn_that_was_killed_can_be_undone() -> Result<()> {
     assert!(contents(rig.project()).is_empty());
     Ok(())
 }
+
+#[tokio::test]
+async fn an_undo_that_waits_is_cancelled_with_its_session() -> Result<()> {
+    let (rig, session) = open().await?;
+    turn_running(&rig, &session, "touch made").await?;
+    let undo = serde_json::from_str(r#"{"type": "undo", "turn": 1}"#)?;
+    let (_turn, (_, result)) = (session.turn("Go"), session.apply(undo)?.split());
+    session.close().await;
+    assert_eq!(result.await.map_err(|error| error.kind), Err(ErrorKind::Interrupted));
+    assert!(rig.project().join("made").exists());
+    Ok(())
+}
