@@ -7,8 +7,9 @@ use super::worktrees;
 use crate::Error;
 use crate::base::error::Logged;
 use crate::base::{off_runtime, secrets};
+use crate::guidance::Guide;
 use crate::request::{Fork, McpServer, SessionSpec};
-use crate::session::{Hosting, Keeping, Services, Session, check_schema};
+use crate::session::{Hosting, Keeping, Services, Session, Support, check_schema};
 use crate::store::{OpenSession, SessionRecord};
 use crate::workspace::{Project, existing_folder};
 
@@ -84,21 +85,13 @@ impl Opening {
         let of_servers = spec.mcp_servers.iter().flat_map(|servers| servers.values().flat_map(McpServer::secrets));
         let secrets = of_servers.chain(secrets::in_arguments(spec.engine_args.as_deref().unwrap_or_default()));
         hosting.redactor = Arc::new((*wiring.redactor).clone().knowing(hosting.redactor.secrets()).knowing(secrets));
-        let mut services = Services {
-            engines: wiring.engines.clone(),
-            first_engine: engine.to_owned(),
-            host_tools: wiring.tools.clone(),
-            store: wiring.store.clone(),
-            protected: wiring.protected.clone(),
-            environment: wiring.user.environment.clone(),
-            guide: Arc::new(wiring.guide(project.clone(), &spec)?),
-            keeping: Keeping::none(),
-            access: spec.access.or(earlier.as_ref().map(|record| record.access)).unwrap_or_default(),
-            hosting,
-        };
-        services.check_spec(engine, &spec, spec.model.as_ref())?;
+        let access = spec.access.or(earlier.as_ref().map(|record| record.access)).unwrap_or_default();
+        // Checked here, so that an error names the file in the checkout and not its copy in a worktree.
+        wiring.settings_for(&project, &spec)?;
+        let support = Support { engines: &wiring.engines, first_engine: engine, host_tools: &wiring.tools, access };
+        support.check_spec(engine, &spec, spec.model.as_ref())?;
 
-        let (store, access, is_ephemeral) = (&wiring.store, services.access, spec.is_ephemeral());
+        let (store, is_ephemeral) = (&wiring.store, spec.is_ephemeral());
         let mut stored = match earlier {
             Some(earlier) if !is_fork && !is_ephemeral => store.open(&earlier.id)?,
             Some(parent) => store.fork(parent, engine, is_ephemeral)?,
@@ -114,39 +107,46 @@ impl Opening {
         record.title = spec.title.clone().unwrap_or(std::mem::take(&mut record.title));
         record.comparison = spec.comparison.clone().or(record.comparison.take());
         record.timeline.filed_as.get_or_insert_with(|| project.filed_as.clone());
-        if is_new || services.hosting.spec_lasts {
-            record.store_spec(&spec, services.hosting.spec_lasts);
+        if is_new || hosting.spec_lasts {
+            record.store_spec(&spec, hosting.spec_lasts);
         }
-        let entered = enter_worktree(&wiring, &mut stored, &mut services, &spec);
-        if entered.is_err() && is_new {
+        let guide = enter(&wiring, &mut stored, &project, &spec);
+        if guide.is_err() && is_new {
             discard(&wiring, &stored.record);
         }
-        entered?;
-        if !is_ephemeral {
-            project.remember().or_log("note which project a session is in");
-            services.guide.index_for(access).into_iter().for_each(|index| index.refresh_in_background());
-            services.keeping = Keeping::new(wiring.checkpoints(&stored.record), &spec, access);
+        let guide = Arc::new(guide?);
+        if let Some(worktree) = stored.record.worktree.as_ref().filter(|_| !hosting.approvable.is_empty()) {
+            hosting.approvable.push(worktree.root.clone());
         }
+        let keeping = if is_ephemeral {
+            Keeping::none()
+        } else {
+            project.remember().or_log("note which project a session is in");
+            guide.index_for(access).into_iter().for_each(|index| index.refresh_in_background());
+            Keeping::new(wiring.checkpoints(&stored.record), &spec, access)
+        };
+        let services = Services {
+            engines: wiring.engines.clone(),
+            first_engine: engine.to_owned(),
+            host_tools: wiring.tools.clone(),
+            store: store.clone(),
+            protected: wiring.protected.clone(),
+            environment: wiring.user.environment.clone(),
+            guide,
+            keeping,
+            access,
+            hosting,
+        };
         Ok((services, spec, stored))
     }
 }
 
-/// Moves a session from the checkout into its worktree, if it has one or is to get one.
-fn enter_worktree(
-    wiring: &Wiring,
-    stored: &mut OpenSession,
-    services: &mut Services,
-    spec: &SessionSpec,
-) -> Result<(), Error> {
+/// The guide for the folder that a session works in: its worktree if it has one or is to get one, or else the checkout.
+fn enter(wiring: &Wiring, stored: &mut OpenSession, checkout: &Project, spec: &SessionSpec) -> Result<Guide, Error> {
     if stored.files.is_new && (spec.worktree == Some(true) || stored.record.worktree.is_some()) {
         worktrees::provide(wiring, &mut stored.record)?;
     }
-    if let Some(worktree) = &stored.record.worktree {
-        services.guide = Arc::new(wiring.guide(worktrees::project_of(&stored.record, &services.guide.project)?, spec)?);
-        let approvable = &mut services.hosting.approvable;
-        approvable.extend(approvable.first().map(|_| worktree.root.clone()));
-    }
-    Ok(())
+    wiring.guide(worktrees::project_of(&stored.record, checkout)?, spec)
 }
 
 fn earlier_session(wiring: &Wiring, spec: &SessionSpec) -> Result<Option<SessionRecord>, Error> {

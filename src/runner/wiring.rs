@@ -46,9 +46,13 @@ impl Wiring {
         self.config.context_in(project, &self.user.home)
     }
 
+    /// Without discovery, no settings count.
+    pub(super) fn settings_for(&self, project: &Project, spec: &SessionSpec) -> Result<ContextSettings, Error> {
+        if spec.discovery == Some(false) { Ok(ContextSettings::default()) } else { self.settings_in(project) }
+    }
+
     pub(super) fn guide(&self, project: Project, spec: &SessionSpec) -> Result<Guide, Error> {
-        let settings =
-            if spec.discovery == Some(false) { ContextSettings::default() } else { self.settings_in(&project)? };
+        let settings = self.settings_for(&project, spec)?;
         let memory = self.memory(&project, &settings, !spec.is_ephemeral());
         Ok(Guide::new(project, settings, memory, self.user.clone(), spec))
     }

@@ -210,7 +210,8 @@ impl Session {
             return Err(earlier);
         }
         let engine = prompt.engine.as_ref().unwrap_or(&next.engine);
-        let refusal = is_sound.and(is_new).and_then(|_| self.services.check_support(engine, &next.spec, &prompt)).err();
+        let refusal =
+            is_sound.and(is_new).and_then(|_| self.services.support().check_turn(engine, &next.spec, &prompt)).err();
         if refusal.is_none() {
             next.select(prompt.engine.as_ref(), prompt.model.as_ref());
         }
@@ -310,9 +311,8 @@ impl Session {
         let whole = change.over(&next.spec)?;
         whole.check()?;
         change.schema.iter().try_for_each(schema::check)?;
-        self.services
-            .check_spec(change.engine.as_ref().unwrap_or(&next.engine), &whole, change.model.as_ref())
-            .map(|()| whole)
+        let engine = change.engine.as_ref().unwrap_or(&next.engine);
+        self.services.support().check_spec(engine, &whole, change.model.as_ref()).map(|()| whole)
     }
 }
 

@@ -31,10 +31,10 @@ impl Routes {
         let chosen = with_model(Route { engine: record.engine.clone(), model: None });
         let mut routes = vec![chosen.clone()];
         let mut copy = None;
-        for route in services.fallbacks(spec).into_iter().map(with_model) {
+        for route in services.support().fallbacks(spec).into_iter().map(with_model) {
             let prompt = copy.get_or_insert_with(|| prompt.clone());
             prompt.model.clone_from(&route.model);
-            if !routes.contains(&route) && services.check_support(&route.engine, spec, prompt).is_ok() {
+            if !routes.contains(&route) && services.support().check_turn(&route.engine, spec, prompt).is_ok() {
                 routes.push(route);
             }
         }

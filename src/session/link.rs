@@ -166,7 +166,7 @@ async fn setup(
         bounds: bounds.await,
         model: choices.model.clone(),
         effort: choices.effort.clone(),
-        engine_args: services.arguments_for(&profile.name, spec).to_vec(),
+        engine_args: services.support().arguments_for(&profile.name, spec).to_vec(),
         access: services.access,
         trust: choices.trust,
         project_files: services.guide.discovers,

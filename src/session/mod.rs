@@ -26,6 +26,7 @@ mod services;
 mod state;
 mod stream;
 mod supervise;
+mod support;
 mod task;
 mod turn;
 
@@ -39,3 +40,4 @@ pub(crate) use keeping::Keeping;
 pub(crate) use schema::check as check_schema;
 pub(crate) use services::{Hosting, Services};
 pub use stream::Turn;
+pub(crate) use support::Support;
