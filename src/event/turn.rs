@@ -129,6 +129,14 @@ impl Usage {
         let counts = [self.input_tokens, self.cache_read_tokens, self.cache_write_tokens, self.output_tokens];
         counts.into_iter().flatten().fold(0, u64::saturating_add)
     }
+
+    /// Adds what an `agent` used. The levels stay those of the main one.
+    pub(crate) fn count(&mut self, later: &Self, agent: Option<&str>) {
+        match agent {
+            Some(_) => *self += &Self { model: None, context_tokens: None, context_window: None, ..*later },
+            None => *self += later,
+        }
+    }
 }
 
 /// Adds the increments and takes the later levels.

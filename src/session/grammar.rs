@@ -70,12 +70,7 @@ impl Grammar {
             AgentEvent::ToolCompleted(tool) => self.complete_tool(out, tool),
             AgentEvent::Usage(mut usage) => {
                 usage.cost_usd = usage.cost_usd.filter(|cost| cost.is_finite());
-                let mut counted = usage.clone();
-                if agent.is_some() {
-                    // The turn's levels are the main agent's.
-                    (counted.model, counted.context_tokens, counted.context_window) = (None, None, None);
-                }
-                *self.usage.get_or_insert_default() += &counted;
+                self.usage.get_or_insert_default().count(&usage, agent.as_deref());
                 out.record(agent, usage);
             }
             AgentEvent::Quota(mut quota) => {

@@ -142,7 +142,7 @@ fn close_interrupted(recorder: &mut Recorder, events: Vec<Event>, changes: Optio
                     ApprovalResolved { id: request.id, answer: Decision::Deny.into(), by: DecidedBy::Cancel };
                 open.push((resolved.id.clone(), agent, resolved.into()));
             }
-            AgentEvent::Usage(usage) => *end.usage.get_or_insert_default() += &usage,
+            AgentEvent::Usage(usage) => end.usage.get_or_insert_default().count(&usage, agent.as_deref()),
             _ => {}
         }
     }

@@ -87,7 +87,7 @@ impl Totals {
                 break;
             }
             match event.body {
-                AgentEvent::Usage(usage) => totals.usage += &usage,
+                AgentEvent::Usage(usage) => totals.usage.count(&usage, event.agent.as_deref()),
                 AgentEvent::Quota(quota) => totals.quota = Some(quota),
                 AgentEvent::TurnStarted(turn) if turn.engine != engine => (engine, totals.quota) = (turn.engine, None),
                 AgentEvent::EngineSwitched(switch) => (engine, totals.quota) = (switch.to, None),

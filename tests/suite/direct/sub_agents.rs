@@ -92,3 +92,16 @@ async fn it_keeps_its_task_and_one_copy_of_its_rules_through_compactions() -> Re
     assert_eq!(copies(&rig, "THE-REPORT"), 1);
     Ok(())
 }
+
+#[tokio::test]
+async fn the_size_of_its_context_is_not_the_sessions() -> Result<()> {
+    let mut look = Reply::new([Step::Call(Call::read("a"))]);
+    look.usage.input_tokens = 5_000;
+    let rig = Rig::new(direct_anthropic(), Scenario::new().agent("Help.", Scenario::new().reply(look))).await?;
+    // The limit makes the sub-agent's request the turn's last.
+    let session = rig.session().max_steps(2).open().await?;
+    let events = run_turn(&session, "Go").await;
+    assert_eq!(its_requests(&rig).len(), 1);
+    assert_eq!(Some(rig.runner().totals(session.id(), None)?.usage), ending(&events).usage);
+    Ok(())
+}
