@@ -34,7 +34,7 @@ impl Globs {
     }
 
     /// Whether they cover a file. The path is absolute, has no `..`, and need not exist.
-    pub fn cover(&self, path: &Path) -> bool {
+    pub(crate) fn cover(&self, path: &Path) -> bool {
         self.matching(path).next().is_some()
     }
 

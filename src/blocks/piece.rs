@@ -151,7 +151,7 @@ impl Piece {
     }
 
     /// Whether the engine has to place its text.
-    pub fn is_sent(&self) -> bool {
+    pub(crate) fn is_sent(&self) -> bool {
         self.place.is_some()
     }
 

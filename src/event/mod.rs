@@ -31,7 +31,7 @@ pub use tool::{Change, ChangeKind, ToolCompleted, ToolKind, ToolRequested, ToolS
 pub use turn::{Access, ContextInjected, EngineReady, Outcome, StopReason, TurnEnded, TurnStarted, Usage};
 
 /// The version of the event format, as `turn_started` states it.
-pub const SCHEMA_VERSION: u32 = 1;
+pub(crate) const SCHEMA_VERSION: u32 = 1;
 
 /// A path that is not UTF-8 must not cost an event its place in the stream.
 fn lossy_path<S: serde::Serializer>(path: &std::path::Path, out: S) -> Result<S::Ok, S::Error> {

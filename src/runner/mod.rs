@@ -315,12 +315,6 @@ impl RunnerBuilder {
         self
     }
 
-    /// Sets `HOME`, for kinet and for the engines.
-    pub fn user_home(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.0.user_home = Some(folder.into());
-        self
-    }
-
     /// Sets a variable, for kinet and for the engines.
     pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
         self.0.variables.push((name.into(), value.into()));

@@ -91,7 +91,7 @@ impl Wiring {
 #[derive(Default)]
 pub(super) struct Given {
     pub isolated_home: Option<PathBuf>,
-    pub user_home: Option<PathBuf>,
+
     pub home: Option<PathBuf>,
     pub variables: Vec<(OsString, OsString)>,
     pub keys: BTreeMap<String, String>,
@@ -173,7 +173,7 @@ impl Given {
     fn environment(&self) -> Environment {
         let mut environment =
             if self.isolated_home.is_some() { Environment::default() } else { Environment::from_process() };
-        if let Some(home) = self.user_home.as_ref().or(self.isolated_home.as_ref()) {
+        if let Some(home) = &self.isolated_home {
             environment.set("HOME", home);
         }
         for (name, value) in &self.variables {
