@@ -7,7 +7,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::pin::{Pin, pin};
 use std::process::{ExitStatus, Stdio};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -25,7 +25,7 @@ use tokio_process_stream::{Item, ProcessChunkStream};
 
 use super::{Line, LineSplitter, Tree, write_frame};
 use crate::base::error::Logged;
-use crate::base::{DropOffRuntime, off_runtime};
+use crate::base::{DropOffRuntime, lock, off_runtime};
 use crate::event::Notice;
 use crate::{Error, ErrorKind};
 
@@ -292,7 +292,7 @@ impl Process {
             Some(Err(cause)) => cause.to_string(),
             None => "status unknown".to_owned(),
         };
-        let mut tail = self.stderr_tail.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut tail = lock(&self.stderr_tail);
         let said = match String::from_utf8_lossy(tail.make_contiguous()).trim() {
             "" => "It wrote nothing to stderr; check that it runs by itself.".to_owned(),
             tail => format!("The end of its stderr:\n{tail}"),
@@ -339,7 +339,7 @@ async fn keep_tail(stderr: Option<ChildStderr>, tail: Arc<Mutex<VecDeque<u8>>>) 
     let Some(mut stderr) = stderr else { return };
     let mut buffer = vec![0; 32 << 10];
     while let Ok(length @ 1..) = stderr.read(&mut buffer).await {
-        let mut tail = tail.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut tail = lock(&tail);
         tail.extend(&buffer[length.saturating_sub(STDERR_TAIL_BYTES)..length]);
         let excess = tail.len().saturating_sub(STDERR_TAIL_BYTES);
         tail.drain(..excess);

@@ -27,7 +27,7 @@ use crate::guidance::GuidanceFile;
 use crate::process::{AGENT_VARIABLE, Confinement, Sandbox};
 use crate::request::{SessionSpec, Spelling};
 use crate::session::patch;
-use crate::store::{History, Route, SessionInfo, StoredEvents, Totals, passage};
+use crate::store::{History, LogReader, Route, SessionInfo, SessionRecord, StoredEvents, Totals, passage};
 use crate::tool::Tool;
 use crate::workspace::{Project, TrustStore};
 use crate::{Error, memory};
@@ -155,7 +155,7 @@ impl Runner {
     /// Looks for each word of `query`, in any case, in a session's title, folder, prompts and answers. If all are there,
     /// it gives a passage with one of them, which is empty if the title and the folder have them all.
     pub fn search_session(&self, session: &SessionInfo, query: &str) -> Result<Option<String>, Error> {
-        passage(&self.wiring.store.reader(&self.wiring.store.resolve(&session.id)?)?, session, query)
+        passage(&self.log(&session.id)?, session, query)
     }
 
     /// One stored session. Here and elsewhere, the start of an id will do if only one session has it.
@@ -171,43 +171,39 @@ impl Runner {
     /// The fields that a stored session was given to [last](SessionBuilder::lasting), without secrets. An opening takes
     /// over the guidance and the limits by itself. Grants and tools are for the host to give again, if it sees fit.
     pub fn lasting_spec(&self, id: &str) -> Result<SessionSpec, Error> {
-        self.wiring.store.record(&self.wiring.store.resolve(id)?)?.lasting_spec()
+        self.record(id)?.lasting_spec()
     }
 
     /// A stored session's events, from `from_seq` to the end of its log. It takes no lock and starts no engine.
     pub fn events(&self, id: &str, from_seq: u64) -> Result<StoredEvents, Error> {
-        self.wiring.store.events(&self.wiring.store.resolve(id)?, from_seq)
+        self.log(id)?.forwards(from_seq)
     }
 
     /// A stored session's last turns, or those before the `seq` `before`: at most `turns`, and fewer if they are long.
     pub fn history(&self, id: &str, before: Option<u64>, turns: usize) -> Result<History, Error> {
-        History::read(&self.wiring.store.reader(&self.wiring.store.resolve(id)?)?, before, turns)
+        History::read(&self.log(id)?, before, turns)
     }
 
     /// What a stored session has used, up to the `seq` `until` or else in all.
     pub fn totals(&self, id: &str, until: Option<u64>) -> Result<Totals, Error> {
-        Totals::read(&self.wiring.store.reader(&self.wiring.store.resolve(id)?)?, until)
+        Totals::read(&self.log(id)?, until)
     }
 
     /// A patch for `git apply` in the project's root: what one turn changed, or else the whole session. It takes no lock.
     pub fn diff(&self, id: &str, turn: Option<u32>) -> Result<String, Error> {
-        let record = self.wiring.store.record(&self.wiring.store.resolve(id)?)?;
+        let record = self.record(id)?;
         patch(&mut self.wiring.checkpoints(&record)?, &record, &self.wiring.store.marks(&record.id), turn)
     }
 
     /// Deletes a stored session that nobody has open, with its checkpoints and its worktree. One whose worktree has
     /// changes that were never applied is refused. What a CLI stored of it in its own folder stays.
     pub fn remove_session(&self, id: &str) -> Result<(), Error> {
-        self.wiring
-            .store
-            .remove(&self.wiring.store.resolve(id)?, |record| worktrees::release(&self.wiring, record, false))
+        self.remove(id, false)
     }
 
     /// The same, even if changes in its worktree are lost.
     pub fn discard_session(&self, id: &str) -> Result<(), Error> {
-        self.wiring
-            .store
-            .remove(&self.wiring.store.resolve(id)?, |record| worktrees::release(&self.wiring, record, true))
+        self.remove(id, true)
     }
 
     /// Trusts the hooks, MCP servers and settings that apply in `cwd`, until they change. Gives their paths.
@@ -253,6 +249,19 @@ impl Runner {
     ) -> Result<GuidanceFile, Error> {
         let project = self.wiring.project(Some(cwd.as_ref()))?;
         GuidanceFile::save(&project, &self.wiring.settings_in(&project)?, block, text, revision)
+    }
+
+    fn log(&self, id: &str) -> Result<LogReader, Error> {
+        self.wiring.store.reader(&self.wiring.store.resolve(id)?)
+    }
+
+    fn record(&self, id: &str) -> Result<SessionRecord, Error> {
+        self.wiring.store.record(&self.wiring.store.resolve(id)?)
+    }
+
+    fn remove(&self, id: &str, discards_work: bool) -> Result<(), Error> {
+        let store = &self.wiring.store;
+        store.remove(&store.resolve(id)?, |record| worktrees::release(&self.wiring, record, discards_work))
     }
 
     fn repository_settings(&self, cwd: &Path) -> Result<(Project, Vec<PathBuf>), Error> {

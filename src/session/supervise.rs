@@ -177,10 +177,8 @@ impl<'a> Supervisor<'a> {
         match report {
             Report::Event { agent, event } => self.event(agent, event).await,
             Report::Deltas { agent, id, is_reasoning, texts, taken } => {
-                let (agent, voice) = (
-                    self.grammar.agent_id(&mut self.state.recorder, agent),
-                    if is_reasoning { Voice::Reasoning } else { Voice::Text },
-                );
+                let agent = self.grammar.agent_id(&mut self.state.recorder, agent);
+                let voice = if is_reasoning { Voice::Reasoning } else { Voice::Text };
                 self.grammar.deltas(&mut self.state.recorder, agent, &id, texts, voice);
                 let _ = taken.send(());
             }
@@ -248,8 +246,8 @@ impl<'a> Supervisor<'a> {
             if !self.has_noted {
                 self.plan.note(self.state, agent.as_deref(), Happened::Accepted(late.receipt()));
             }
-            let (agent, channel) =
-                (self.grammar.agent_id(&mut self.state.recorder, agent), self.profile.channel.clone());
+            let agent = self.grammar.agent_id(&mut self.state.recorder, agent);
+            let channel = self.profile.channel.clone();
             self.state.recorder.record(agent, ContextInjected { channel, pieces: late.report() });
         }
         late

@@ -155,9 +155,10 @@ impl<'a> RunningTurn<'a> {
 
     /// Says whether the turn goes on with a fallback.
     async fn fall_back(&mut self, error: &Error) -> bool {
-        let is_wanted = !self.job.cancel.is_cancelled();
-        let Some(Route { engine: from, .. }) =
-            is_wanted.then(|| self.routes.fall_back(self.state, error, self.grammar.model.clone())).flatten()
+        if self.job.cancel.is_cancelled() {
+            return false;
+        }
+        let Some(Route { engine: from, .. }) = self.routes.fall_back(self.state, error, self.grammar.model.clone())
         else {
             return false;
         };

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use super::info::{Heading, SessionInfo};
-use super::log::{EventLog, LogReader, StoredEvents};
+use super::log::{EventLog, LogReader};
 use super::record::{FORMAT, FromLaterKinet, SessionRecord};
 use super::timeline::Marks;
 use crate::base::error::Logged;
@@ -80,7 +80,7 @@ impl SessionStore {
     /// that the parent had moved on by the time it is used, and gets a handoff instead.
     pub(crate) fn fork(&self, parent: SessionRecord, engine: &str, ephemeral: bool) -> Result<OpenSession, Error> {
         let engine_folder = self.folder.join(&parent.id).join(engine);
-        let reader = LogReader::open(&self.log_path(&parent.id))?;
+        let reader = self.reader(&parent.id)?;
         let session = self.create(parent.into_fork(&reader, engine)?, ephemeral)?;
         if let Some(copy) = session.files.engine_folder(engine).filter(|_| engine_folder.is_dir()) {
             copy_folder(&engine_folder, &copy).map_err(|cause| Error::storage("copy", &engine_folder, &cause))?;
@@ -90,7 +90,7 @@ impl SessionStore {
 
     /// The turns in a session's own log, or `None` if it is gone.
     pub(crate) fn turns(&self, id: &str) -> Option<u32> {
-        LogReader::open(&self.log_path(id)).and_then(|log| log.last_turn()).ok()
+        self.reader(id).and_then(|log| log.last_turn()).ok()
     }
 
     /// The whole id of the one session whose id starts with `start`.
@@ -160,7 +160,7 @@ impl SessionStore {
     }
 
     pub(crate) fn info(&self, id: &str) -> Result<SessionInfo, Error> {
-        let log = LogReader::open(&self.log_path(id))?;
+        let log = self.reader(id)?;
         let bytes = fs::read(self.folder.join(id).join(RECORD_FILE)).unwrap_or_default();
         let heading = match serde_json::from_slice::<Heading>(&bytes) {
             Ok(heading) if heading.version == FORMAT => heading,
@@ -179,11 +179,7 @@ impl SessionStore {
 
     fn first_turn(&self, id: &str) -> Result<Option<TurnStarted>, Error> {
         let started = |event: Event| if let AgentEvent::TurnStarted(turn) = event.body { Some(turn) } else { None };
-        self.events(id, 1)?.find_map(|event| event.map(started).transpose()).transpose()
-    }
-
-    pub(crate) fn events(&self, id: &str, from_seq: u64) -> Result<StoredEvents, Error> {
-        LogReader::open(&self.log_path(id))?.forwards(from_seq)
+        self.reader(id)?.forwards(1)?.find_map(|event| event.map(started).transpose()).transpose()
     }
 
     pub(crate) fn reader(&self, id: &str) -> Result<LogReader, Error> {

@@ -103,7 +103,8 @@ impl Marks {
     }
 
     pub(crate) fn read(&self) -> Result<BTreeMap<u32, Mark>, Error> {
-        let (mut marks, Some(path)) = (BTreeMap::<u32, Mark>::new(), &self.0) else { return Ok(BTreeMap::new()) };
+        let mut marks = BTreeMap::<u32, Mark>::new();
+        let Some(path) = &self.0 else { return Ok(marks) };
         let bytes = match fs::read(path) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => Vec::new(),
             read => read.map_err(|cause| Error::storage("read", path, &cause))?,

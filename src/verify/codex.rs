@@ -54,8 +54,8 @@ pub(super) fn stage(executable: &Executable, stage: &Stage<'_>) -> Result<Execut
     if let Some(folder) = stage.user_folder("CODEX_HOME", ".codex") {
         copy_user_files(&folder, &stage.home.join(".codex"))?;
         let Settings { projects, .. } = read(&folder.join("config.toml"))?;
-        let on_the_way = projects.iter().filter(|(folder, _)| stage.project.cwd.starts_with(folder));
-        trusted |= on_the_way.into_iter().any(|(_, entry)| entry.trust_level.as_deref() == Some("trusted"));
+        let mut on_the_way = projects.iter().filter(|(folder, _)| stage.project.cwd.starts_with(folder));
+        trusted |= on_the_way.any(|(_, entry)| entry.trust_level.as_deref() == Some("trusted"));
     }
     let layers: Vec<_> = stage.project.folders().iter().map(|folder| folder.join(".codex/config.toml")).collect();
     layers.iter().filter(|_| trusted).try_for_each(|path| refuse_any(path, PROVIDER_KEYS))?;

@@ -45,7 +45,7 @@ const PROJECT_FORMATS: &[(&str, Tool, &[&str])] = &[
 
 /// Whether a file or folder of this name is one in which some format keeps rules.
 pub(crate) fn holds_rules(name: &std::ffi::OsStr) -> bool {
-    PROJECT_FORMATS.iter().any(|(path, ..)| Path::new(path).iter().next() == Some(name))
+    entry_names().any(|known| name == known)
 }
 
 pub(super) fn search(found: &mut Found<'_>) {
