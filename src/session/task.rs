@@ -86,7 +86,8 @@ impl Task {
                 () = sleep_for(idle_limit) => Job::CloseEngine,
             };
             match job {
-                Job::Turn(withdrawn) if withdrawn.controls.is_closed() => {}
+                // It was withdrawn. What it chose stays chosen, as the caller's side has it.
+                Job::Turn(job) if job.controls.is_closed() => state.record.select(job.prompt.engine, job.prompt.model),
                 Job::Turn(job) => {
                     revert::catch_up(state).await;
                     RunningTurn::new(state, link, *job).run(warned).await;

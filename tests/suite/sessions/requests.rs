@@ -59,3 +59,19 @@ async fn a_cancel_can_name_a_queued_turn() -> Result<()> {
     assert_eq!(rig.model().requests().len(), 1);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_withdrawn_prompt_frees_its_id_and_its_model_stays_chosen() -> Result<()> {
+    let rig = Rig::new(direct_anthropic(), Scenario::new()).await?;
+    let session = rig.session().open().await?;
+    let _running = session.turn("Go");
+    for model in ["anthropic/first", "anthropic/second"] {
+        let _queued = session.turn(Prompt::new("Later").request_id("r1").model(model));
+        assert!(session.withdraw("r1"));
+    }
+    let id = session.id().to_owned();
+    session.close().await;
+    let resumed = rig.runner().default_session().resume(id).lazy(true).open().await?;
+    assert_eq!(resumed.model().as_deref(), Some("anthropic/second"));
+    Ok(())
+}
