@@ -62,7 +62,11 @@ impl Summary {
     pub(crate) fn piece(&self) -> Piece {
         let label = "These notes replace the conversation so far. They are a record of it, not a new request.";
         let body = quoted(label, &self.text, BUDGET);
-        Piece::new(Block::Context, "summary", "Summary of this session", &body).when(When::ThisTurn)
+        let mut piece = Piece::new(Block::Context, "summary", "Summary of this session", &body).when(When::ThisTurn);
+        if self.text.chars().count() > BUDGET {
+            piece.report.mark_cut(piece.report.chars, format!("cut from the middle to {BUDGET} characters"));
+        }
+        piece
     }
 }
 

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use futures::StreamExt;
+use kinet::blocks::PieceStatus;
 use kinet::event::{Outcome, check_grammar};
 use kinet::testing::{Rig, Scenario, Step, Target};
 use kinet::{Event, Prompt, Session};
@@ -97,5 +98,16 @@ async fn a_turn_that_is_redone_after_a_summary_without_it_is_told_again() -> Res
     session.redo().await?;
     run_turn(&session, "Go on").await;
     assert_eq!(copies(&rig, "UNDONE-PROMPT"), 1);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_summary_that_is_too_long_is_reported_as_cut() -> Result<()> {
+    let rig = rig(direct_anthropic(), |scenario| scenario.text("A long note. ".repeat(2_000))).await?;
+    let session = rig.session().open().await?;
+    compact(&session).await;
+    let events = run_turn(&session, "Go on").await;
+    let summary = pick!(events, ContextInjected)[0].pieces.iter().find(|piece| piece.source == "summary");
+    assert_eq!(summary.map(|piece| piece.status), Some(PieceStatus::Cut));
     Ok(())
 }
