@@ -83,7 +83,8 @@ impl SessionStore {
         let reader = self.reader(&parent.id)?;
         let session = self.create(parent.into_fork(&reader, engine)?, ephemeral)?;
         if let Some(copy) = session.files.engine_folder(engine).filter(|_| engine_folder.is_dir()) {
-            copy_folder(&engine_folder, &copy).map_err(|cause| Error::storage("copy", &engine_folder, &cause))?;
+            let copied = copy_folder(&engine_folder, &copy).inspect_err(|_| self.discard(&session.record.id));
+            copied.map_err(|cause| Error::storage("copy", &engine_folder, &cause))?;
         }
         Ok(session)
     }

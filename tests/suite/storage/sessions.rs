@@ -208,3 +208,14 @@ async fn real_disk_has_a_turn_before_its_end_is_printed() -> Result<()> {
     assert!(steps.map(place).is_sorted(), "{trace}");
     Ok(())
 }
+
+#[tokio::test]
+async fn a_fork_that_cannot_be_made_leaves_no_folder() -> Result<()> {
+    let rig = Rig::new(direct_anthropic(), Scenario::new()).await?;
+    let (session, sessions) = (rig.session().open().await?, rig.runner().home().join("sessions"));
+    run_turn(&session, "Go").await;
+    std::os::unix::fs::symlink("nowhere", sessions.join(session.id()).join("direct/broken"))?;
+    assert!(rig.session().resume(session.id()).fork(true).open().await.is_err());
+    assert_eq!(sessions.read_dir()?.count(), 1);
+    Ok(())
+}
