@@ -8,7 +8,6 @@ use super::link::Link;
 use super::recorder::Outlet;
 use super::state::SessionState;
 use super::{changes, check, revert};
-
 use crate::base::error::Logged;
 use crate::request::{OpResult, Redo, Undo};
 use crate::{Error, ErrorKind};
