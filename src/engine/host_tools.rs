@@ -14,6 +14,9 @@ use crate::workspace::LEAVES_SANDBOX;
 /// The tool with which an agent whose commands kinet confines asks to run one outside the sandbox.
 pub(super) const LEAVE_SANDBOX: &str = "run_outside_sandbox";
 
+/// What the model is told of a call that a stop has overtaken.
+pub(super) const STOPPING: &str = "The turn is stopping.";
+
 /// A host tool, bound to a session.
 #[derive(Debug, Clone)]
 pub struct HostTool {
@@ -55,7 +58,7 @@ impl HostTool {
     }
 
     /// The start of a call, under the tool's own name whatever a CLI calls it.
-    pub fn started(&self, id: String, input: Value) -> ToolStarted {
+    pub(crate) fn started(&self, id: String, input: Value) -> ToolStarted {
         let line = input.get("line").and_then(Value::as_str).filter(|_| self.spec.name == LEAVE_SANDBOX);
         let call =
             line.into_iter().fold(ToolStarted::new(id, &self.spec.name, self.spec.kind), ToolStarted::with_command);

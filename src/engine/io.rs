@@ -192,7 +192,8 @@ impl TurnIo {
     }
 
     /// Like [`next_steer`](Self::next_steer), without waiting.
-    pub fn try_steer(&self) -> Option<String> {
+    #[cfg(feature = "direct")]
+    pub(crate) fn try_steer(&self) -> Option<String> {
         self.steers.try_lock().ok()?.try_recv().ok().map(Steer::take)
     }
 

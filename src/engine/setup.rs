@@ -1,5 +1,5 @@
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -60,6 +60,14 @@ pub struct Setup {
     /// Knows what must stay out of those files.
     #[cfg_attr(not(feature = "direct"), expect(dead_code, reason = "only Direct keeps a history"))]
     pub(crate) redactor: Arc<Redactor>,
+}
+
+impl Setup {
+    /// The working directory, and each folder above it up to the repository's root.
+    pub(crate) fn project_folders(&self) -> impl Iterator<Item = &Path> {
+        let root = self.workspace.first().filter(|root| self.cwd.starts_with(root)).unwrap_or(&self.cwd);
+        self.cwd.ancestors().take_while(move |folder| folder.starts_with(root))
+    }
 }
 
 /// What the caller asks for in one turn.

@@ -9,6 +9,7 @@ use std::{fs, io};
 use tempfile::TempDir;
 
 use super::{Cli, Fault, Fixture, ModelRequest, Scenario, ScriptedModel};
+use crate::engine::executable::command_variable;
 use crate::engine::{Capabilities, Profile};
 use crate::{Environment, Error, Runner, RunnerBuilder, SessionBuilder};
 
@@ -245,5 +246,5 @@ fn furnish(root: &Path) -> io::Result<Environment> {
 
 fn set_command(environment: &mut Environment, cli: Cli, command: &[OsString]) {
     let line = shell_words::join(command.iter().map(|word| word.to_string_lossy()));
-    environment.set(format!("KINET_{}_COMMAND", cli.name().to_uppercase()), line);
+    environment.set(command_variable(cli.name()), line);
 }

@@ -5,7 +5,6 @@ use std::time::Instant;
 use async_trait::async_trait;
 use serde_json::Value;
 
-use super::failure::cannot;
 use super::launch::{self, Site, is_trusted};
 use super::opening::{self, Opened};
 use super::translate::{State, Translator};
@@ -20,7 +19,7 @@ use crate::event::Notice;
 use crate::{Access, Error, ErrorKind};
 
 /// An agent that never tells its conversation's size is taken to have compacted it after this much output.
-const BYTES_TO_DOUBT: usize = 400_000;
+const MAX_UNMEASURED_BYTES: usize = 400_000;
 const TRUST_IT: &str = "It takes no tools in a folder that is not trusted. Run `kinet trust` or pass `.trust()`.";
 const CONFINED_WHOLE: &str = "Its manifest does not say that this agent asks, so all of it runs in the sandbox. The \
                               commands that it runs unasked have its network, its keys and its own folders.";
@@ -43,9 +42,11 @@ impl AcpConversation {
         let state: State = setup.state.take().map(State::load).transpose()?.unwrap_or_default();
         let has_no_servers = dialect.servers_need_trust && !is_trusted(&setup);
         if setup.state_dir.is_none() && dialect.launch.iter().all(|launch| launch.when != When::Ephemeral) {
-            return Err(cannot(manifest, "`.ephemeral()`", "It stores each conversation by itself. Leave that out."));
+            return Err(
+                manifest.cannot_honour("`.ephemeral()`", "It stores each conversation by itself. Leave that out.")
+            );
         } else if has_no_servers && (setup.needs_tools || !setup.mcp_servers.is_empty()) {
-            return Err(cannot(manifest, "the host's tools or `.mcp_server()` here", TRUST_IT));
+            return Err(manifest.cannot_honour("the host's tools or `.mcp_server()` here", TRUST_IT));
         } else if state.session.is_some() && (setup.fork || setup.state_dir.is_none()) {
             return Err(Error::new(ErrorKind::SessionNotFound, "it cannot copy a conversation."));
         }
@@ -66,8 +67,8 @@ impl AcpConversation {
 impl Conversation for AcpConversation {
     async fn outlook(&mut self, native_files: &str) -> Result<Outlook, Error> {
         native_files.clone_into(&mut self.native_files);
-        let is_in_doubt = self.state.unmeasured_bytes > BYTES_TO_DOUBT;
-        Ok(Outlook { compaction: is_in_doubt.then(Survivors::none), only_prefix: self.only_prefix, loaded_files: None })
+        let compaction = (self.state.unmeasured_bytes > MAX_UNMEASURED_BYTES).then(Survivors::none);
+        Ok(Outlook { compaction, only_prefix: self.only_prefix, loaded_files: None })
     }
 
     async fn warm_up(&mut self, blocks: &Blocks, _: Option<&Value>) -> Result<(), Error> {
@@ -89,7 +90,7 @@ impl Conversation for AcpConversation {
     async fn prepare(&mut self, blocks: &Blocks, input: &TurnInput) -> Result<Delivery, Error> {
         self.warm_up(blocks, None).await?;
         if !input.images.is_empty() && self.warm.known().is_some_and(|(_, opened, _)| !opened.takes_images) {
-            return Err(cannot(&self.executable.manifest, "`.image()`", "Leave it out, or use another engine."));
+            return Err(self.executable.manifest.cannot_honour("`.image()`", "Leave it out, or use another engine."));
         }
         self.blocks = blocks.clone();
         let (notices, detour) = (std::mem::take(&mut self.notices), self.only_prefix.then_some(PREFIX));
@@ -101,7 +102,7 @@ impl Conversation for AcpConversation {
             return Err(Error::invalid("the turn was not prepared. Call `outlook` and `prepare` before each turn."));
         };
         io.emit(opened.ready.clone()).await;
-        if self.state.unmeasured_bytes > BYTES_TO_DOUBT {
+        if self.state.unmeasured_bytes > MAX_UNMEASURED_BYTES {
             self.state.unmeasured_bytes = 0;
         }
         let began = Instant::now();

@@ -37,7 +37,3 @@ pub(super) fn failed(manifest: &Manifest, Failure { code, message, data }: &Fail
     let fix = manifest.acp.login.as_deref().filter(|_| kind == ErrorKind::Auth).unwrap_or(fix);
     Error::new(kind, format!("{} failed: {}. {fix}", manifest.title(), said.trim_end_matches(['.', ' '])))
 }
-
-pub(super) fn cannot(manifest: &Manifest, honour: &str, fix: &str) -> Error {
-    Error::new(ErrorKind::Unsupported, format!("{} cannot honour {honour}. {fix}", manifest.title()))
-}

@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::failure::cannot;
 use crate::base::files::{self, Readers};
 use crate::base::off_runtime;
 use crate::engine::confines::Confines;
@@ -74,7 +73,7 @@ fn furnish(mut executable: Executable, setup: &Setup) -> Result<(Executable, Sit
     let confine = || Confines::for_agent(&executable, &setup.bounds, scratch.path());
     let confines = (is_confined && !dialect.asks).then(confine).transpose().map_err(|error| {
         let fix = format!("Its manifest does not say that it asks, and {error} Or use `.access()` full.");
-        cannot(&executable.manifest, &format!("`.access()` {}", setup.access.name()), &fix)
+        executable.manifest.cannot_honour(&format!("`.access()` {}", setup.access.name()), &fix)
     })?;
     let names = dialect.launch.iter().flat_map(|launch| launch.env.keys()).collect();
     let lend = || LentShell::new(&folder, &temporary, &setup.bounds, &executable.environment, names);
@@ -120,15 +119,14 @@ fn furnish(mut executable: Executable, setup: &Setup) -> Result<(Executable, Sit
 }
 
 fn refuse_what_would_run(Executable { manifest, .. }: &Executable, setup: &Setup) -> Result<(), Error> {
-    let root = setup.workspace.first().unwrap_or(&setup.cwd);
-    let folders = setup.cwd.ancestors().take_while(|it| it.starts_with(root) && setup.trust != Trust::Given);
+    let folders = setup.project_folders().filter(|_| setup.trust != Trust::Given);
     let mut paths = folders.flat_map(|folder| manifest.acp.runs_untrusted.iter().map(|name| folder.join(name)));
     paths.find(|path| path.exists()).map_or(Ok(()), |path| {
         let fix = format!(
             "It would use {} all the same. Read that, then run `kinet trust` or pass `.trust()`.",
             path.display()
         );
-        Err(cannot(manifest, "a repository that is not trusted", &fix))
+        Err(manifest.cannot_honour("a repository that is not trusted", &fix))
     })
 }
 

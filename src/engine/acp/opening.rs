@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::de::{DeserializeOwned, IgnoredAny};
 
-use super::failure::{cannot, failed};
+use super::failure::failed;
 use super::launch::Site;
 use super::wire::{Call, ConfigOption, Initialized, Offer, Place, Server, Session};
 use crate::engine::kit::Process;
@@ -80,7 +80,7 @@ pub(super) async fn open(
         None => agent.ask(Call::New(place)).await?,
         Some(_) if can.session_capabilities.resume.is_some() => agent.ask(Call::Resume(place)).await.map_err(lost)?,
         Some(_) if can.load_session => agent.ask(Call::Load(place)).await.map_err(lost)?,
-        Some(_) => return Err(lost(Error::invalid("it cannot load a session."))),
+        Some(_) => return Err(Error::new(ErrorKind::SessionNotFound, "it cannot load a session.")),
     };
     let id = earlier.map(str::to_owned).or(session.session_id.take());
     let id = id.ok_or_else(|| failed(manifest, &Failure::new(0, "it gave its session no id")))?;
@@ -98,12 +98,12 @@ pub(super) async fn open(
         (Some(model_id), None) if session.models.current_model_id.is_some() => {
             agent.ask::<IgnoredAny>(Call::SetModel { session_id, model_id }).await?;
         }
-        (Some(_), None) => return Err(cannot(manifest, "`.model()`", "Put the model in its command instead.")),
+        (Some(_), None) => return Err(manifest.cannot_honour("`.model()`", "Put the model in its command instead.")),
         (None, _) => {}
     }
     if let Some(value) = &setup.effort {
         let option = find(&session.config_options, "thought_level");
-        let option = option.ok_or_else(|| cannot(manifest, "`.effort()` with this model", "Leave it out."))?;
+        let option = option.ok_or_else(|| manifest.cannot_honour("`.effort()` with this model", "Leave it out."))?;
         agent.ask::<IgnoredAny>(Call::SetOption { session_id, config_id: &option.id, value }).await?;
     }
     let by_models = (session.models.current_model_id, session.models.available_models);

@@ -13,6 +13,7 @@ use super::translate::{Signal, Translator};
 use super::wire::{Block, Call, Choice, Notified, Offered, Outcome, Request, Stopped, more_of_answer};
 use crate::base::off_runtime;
 use crate::blocks::{Blocks, Happened, Receipt, Survivors, paragraphs};
+use crate::engine::host_tools::CallFailure;
 use crate::engine::kit::rpc::{self, Failure, Id, Message, Payload};
 use crate::engine::kit::{Outbox, Protocol, SavedState};
 use crate::engine::manifest::dialect::{OnRefusal, Tokens};
@@ -118,8 +119,8 @@ impl Protocol for Turn<'_> {
 
     fn answered(&mut self, call: &str, answer: Answer) {
         if !answer.is_allowed() {
-            let words = format!("The call was denied and did not run. {}", answer.message.unwrap_or_default());
-            return self.refuse(call, ToolStatus::Denied, &words);
+            let CallFailure { status, message } = CallFailure::denied(&answer.message.unwrap_or_default());
+            return self.refuse(call, status, &message);
         }
         self.translator.calls.get(call).into_iter().for_each(|call| self.gate.give_way(call));
         self.choose(call, "allow_once");

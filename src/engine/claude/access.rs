@@ -10,7 +10,6 @@ use super::send::Ruling;
 use super::wire::Permission;
 use crate::engine::Setup;
 use crate::event::{Access, ToolKind, ToolStarted};
-use crate::process::Permit;
 use crate::workspace::LEAVES_SANDBOX;
 
 /// What kinet says of a call that the CLI asks about.
@@ -85,12 +84,7 @@ fn objection(setup: &Setup, no_sandbox: Option<&str>, call: &ToolStarted) -> Opt
         (_, ToolKind::Execute) => no_sandbox.or(leaves_sandbox(call).then_some(LEAVES_SANDBOX)).map(str::to_owned),
         (_, ToolKind::Fetch) => (!setup.network).then(|| "the call would use the network".to_owned()),
         (_, ToolKind::Read) => call.paths.iter().find_map(|path| bounds.objection_to_reading(path)),
-        (_, ToolKind::Search) => {
-            let root = call.paths.first().unwrap_or(&setup.cwd);
-            let real = root.canonicalize().unwrap_or_else(|_| root.clone());
-            let within = bounds.confinement.with(Permit::Hide).filter(|path| path.starts_with(&real) && path.exists());
-            [root].into_iter().chain(within).find_map(|path| bounds.objection_to_reading(path))
-        }
+        (_, ToolKind::Search) => bounds.objection_to_searching(call.paths.first().unwrap_or(&setup.cwd)),
         (Access::ReadOnly, _) => (!changes_nothing(call)).then(|| "this call could change something.".to_owned()),
         (_, ToolKind::Edit) => call.paths.iter().find_map(|path| bounds.objection_to_writing(path)),
         _ => None,

@@ -1,7 +1,7 @@
 //! Access, trust and MCP servers in Codex's terms. Nothing here makes Codex write the user's config.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::Serialize;
 
@@ -133,13 +133,8 @@ struct ToolEntry {
 /// Whether the repository has rules for Codex, any of which could let a command leave the sandbox unasked. It blocks.
 pub(super) fn has_repository_rules(setup: &Setup, environment: &Environment) -> bool {
     let home = environment.home().and_then(|home| home.canonicalize().ok());
-    let mut folders = project_folders(setup).filter(|folder| Some(*folder) != home.as_deref());
+    let mut folders = setup.project_folders().filter(|folder| Some(*folder) != home.as_deref());
     setup.access == Access::Workspace && folders.any(|folder| folder.join(".codex/rules").exists())
-}
-
-fn project_folders(setup: &Setup) -> impl Iterator<Item = &Path> {
-    let root = setup.workspace.first().filter(|root| setup.cwd.starts_with(root)).unwrap_or(&setup.cwd);
-    setup.cwd.ancestors().take_while(move |folder| folder.starts_with(root))
 }
 
 /// Overrides for the command line. They hold for this process only.
@@ -151,7 +146,7 @@ pub(super) fn trust_flags(setup: &Setup, has_repository_rules: bool) -> Vec<Stri
     };
     // The user's list may name any folder on the way down, and the nearest entry wins.
     let entry = toml::Value::Table(toml::Table::from_iter([("trust_level".to_owned(), level.into())]));
-    let projects = project_folders(setup).map(|folder| (folder.to_string_lossy().into_owned(), entry.clone()));
+    let projects = setup.project_folders().map(|folder| (folder.to_string_lossy().into_owned(), entry.clone()));
     vec!["-c".to_owned(), format!("projects={}", toml::Value::Table(projects.collect()))]
 }
 

@@ -11,6 +11,7 @@ use super::outbox::{Action, Outbox};
 use crate::Error;
 use crate::base::error::Logged;
 use crate::blocks::Blocks;
+use crate::engine::host_tools::STOPPING;
 use crate::engine::{Finish, TurnIo};
 use crate::event::{Answer, Steered};
 use crate::process::{Output, Process};
@@ -173,7 +174,7 @@ async fn carry_out(
                     tool.call_and_report(id, input, io.clone()).map(|result| Finished::HostCall(respond(result))),
                 );
             }
-            Action::Call { respond, .. } => process.send_bytes(respond(Err("The turn is stopping.".to_owned()))),
+            Action::Call { respond, .. } => process.send_bytes(respond(Err(STOPPING.to_owned()))),
             Action::Ask { .. } => {}
         }
     }

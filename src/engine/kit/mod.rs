@@ -1,4 +1,4 @@
-//! The parts that an engine around a command is made of. Claude Code, Codex and plain commands use the same ones.
+//! The parts that an engine around a command is made of. kinet's own engines use the same ones.
 //!
 //! | To | Use |
 //! |---|---|

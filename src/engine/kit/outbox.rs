@@ -87,7 +87,7 @@ impl Outbox {
     }
 
     /// Sends the frames now, as a handshake needs to. All else waits for the next turn.
-    pub fn send_frames(&mut self, process: &Process) {
+    pub(crate) fn send_frames(&mut self, process: &Process) {
         if !self.frames.is_empty() {
             process.send_bytes(std::mem::take(&mut self.frames));
         }

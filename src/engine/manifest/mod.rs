@@ -134,6 +134,10 @@ impl Manifest {
         self.protocol == Protocol::Acp && !self.is_users
     }
 
+    pub(crate) fn cannot_honour(&self, what: &str, fix: &str) -> Error {
+        Error::new(ErrorKind::Unsupported, format!("{} cannot honour {what}. {fix}", self.title()))
+    }
+
     /// Refuses a version that is known to be too old.
     pub(crate) fn check_version(&self, found: Option<&str>) -> Result<(), Error> {
         let numbers = |text: &str| Vec::from_iter(text.split(['.', '-', ' ']).map_while(|it| it.parse::<u64>().ok()));

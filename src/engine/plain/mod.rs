@@ -29,10 +29,6 @@ impl PlainEngine {
     pub(crate) fn new(executable: Executable) -> Self {
         Self { profile: executable.manifest.profile(), executable }
     }
-
-    fn cannot_honour(&self, option: &str, fix: &str) -> Error {
-        Error::new(ErrorKind::Unsupported, format!("{} cannot honour {option}. {fix}", self.profile.title))
-    }
 }
 
 #[async_trait]
@@ -42,21 +38,21 @@ impl Engine for PlainEngine {
     }
 
     async fn open(&self, setup: Setup) -> Result<Box<dyn Conversation>, Error> {
+        let manifest = &self.executable.manifest;
         if setup.model.is_some() {
-            return Err(self.cannot_honour("`model` in config.toml", "Put the model in its command instead."));
+            return Err(manifest.cannot_honour("`model` in config.toml", "Put the model in its command instead."));
         }
         let mut executable = self.executable.clone();
-        executable.manifest.check_injection_is_kept(&setup.engine_args)?;
+        manifest.check_injection_is_kept(&setup.engine_args)?;
         executable.manifest.args.extend_from_slice(&setup.engine_args);
         let loads = &self.profile.loads;
         let project_files = [&loads.files, &loads.fallback_files, &loads.rule_folders];
         if !setup.project_files && project_files.iter().any(|files| !files.is_empty()) {
             let fix = "It loads project files by itself, and its manifest has no `loads.off_variable` to stop that.";
-            let variable = loads.off_variable.as_ref().ok_or_else(|| self.cannot_honour("`.discovery()`", fix))?;
+            let variable = loads.off_variable.as_ref().ok_or_else(|| manifest.cannot_honour("`.discovery()`", fix))?;
             executable.environment.set(variable, "1");
         }
-        let is_withheld =
-            |name: &&String| setup.access != Access::Full && !self.executable.manifest.needs.variables.contains(name);
+        let is_withheld = |name: &&String| setup.access != Access::Full && !manifest.needs.variables.contains(name);
         setup.bounds.key_variables.iter().filter(is_withheld).for_each(|name| executable.environment.remove(name));
         executable.path().await?;
         Ok(Box::new(PlainConversation { executable, setup, guidance: String::new() }))

@@ -47,6 +47,7 @@ pub(crate) enum Reply {
     Done {},
 }
 
+/// An object with a single field.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) enum Offer {

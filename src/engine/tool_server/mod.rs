@@ -15,7 +15,7 @@ use tokio::task::JoinSet;
 
 use self::frames::{Params, Reply};
 use super::TurnIo;
-use super::kit::HostTool;
+use super::host_tools::{HostTool, STOPPING};
 use super::kit::rpc::{self, Failure, Message};
 use crate::base::error::Logged;
 use crate::base::off_runtime;
@@ -94,7 +94,7 @@ impl Server {
         let id = uuid::Uuid::new_v4().simple().to_string();
         frames::called(tokio::select! {
             result = tool.clone().call_and_report(id, arguments.into(), io.clone()) => result,
-            () = io.cancelled() => Err("The turn is stopping.".to_owned()),
+            () = io.cancelled() => Err(STOPPING.to_owned()),
         })
     }
 }

@@ -43,8 +43,7 @@ async fn delivers(trial: &mut Trial, rules: &str) -> Checked {
 fn check_places(rig: &Rig, blocks: [&str; 3]) -> Checked {
     let roles = match rig.profile()?.channel.as_str() {
         "system_prompt" => [Role::System, Role::System, Role::User],
-        "append_system_prompt" => [Role::System; 3],
-        "instructions_file" => [Role::System; 3],
+        "append_system_prompt" | "instructions_file" => [Role::System; 3],
         "prompt_prefix" => [Role::User; 3],
         _ => return Ok(()),
     };

@@ -83,10 +83,9 @@ impl Action {
     /// Adds what a person needs to see: the command or the paths.
     fn describe(&self, started: ToolStarted, cwd: &Path) -> ToolStarted {
         match self {
-            Self::Read(read::Read { path, .. }) => started.with_paths(cwd, [path]),
-            Self::Write(change::Write { path, .. }) | Self::Edit(change::Edit { path, .. }) => {
-                started.with_paths(cwd, [path])
-            }
+            Self::Read(read::Read { path, .. })
+            | Self::Write(change::Write { path, .. })
+            | Self::Edit(change::Edit { path, .. }) => started.with_paths(cwd, [path]),
             Self::Grep(query) | Self::Glob(query) => {
                 ToolStarted { title: text::summary(&query.pattern, 160), ..started.with_paths(cwd, &query.path) }
             }
