@@ -370,7 +370,7 @@ impl Translator {
         if message.starts_with(UNTRUSTED) {
             if self.project_files {
                 let message = "Codex does not trust this repository, so the config, hooks and rules in its .codex \
-                               folder are off. Pass --trust to load them.";
+                               folder are off. Pass `.trust()` to load them.";
                 self.warn_once("untrusted", message.to_owned());
             }
         } else if !NOISE.iter().any(|noise| message.contains(noise)) {
