@@ -9,7 +9,7 @@ use kinet::request::{Redo, Undo};
 use kinet::{Op, Runner, Session, SessionInfo, SessionSpec};
 
 use super::options::session;
-use super::output::{DIM, diff, paint, print_json, say, show};
+use super::output::{DIM, diff, hint, paint, print_json, printable, say, show};
 use super::render::{files, reverted};
 use super::status::Status;
 use super::terminal::Terminal;
@@ -152,11 +152,9 @@ pub async fn apply(ApplyArguments { which, json }: ApplyArguments) -> Result<Sta
     match applied? {
         applied if json => print_json(&applied)?,
         applied if applied == Default::default() => say("The checkout has all of the worktree's changes already.")?,
-        applied => say(&format!(
-            "Applied to {}:{}",
-            paint(Default::default(), &info.cwd.to_string_lossy()),
-            files(&applied, &info.cwd)
-        ))?,
+        applied => {
+            say(&format!("Applied to {}:{}", printable(&info.cwd.to_string_lossy()), files(&applied, &info.cwd)))?
+        }
     }
     Ok(Status::Completed)
 }
@@ -164,7 +162,6 @@ pub async fn apply(ApplyArguments { which, json }: ApplyArguments) -> Result<Sta
 /// Says where the work is, if that is not in the checkout.
 pub fn point_to_worktree(runner: &Runner, id: &str) {
     if let Some(root) = runner.session_info(id).ok().and_then(|info| info.worktree) {
-        let advice = format!("The work is in {}. Bring it here with: kinet apply --session {id}", root.display());
-        show(&format!("{}\n", paint(DIM, &advice)));
+        hint(&format!("The work is in {}. Bring it here with: kinet apply --session {id}", root.display()));
     }
 }

@@ -5,7 +5,7 @@ use std::io;
 use anyhow::Result;
 use kinet::{EngineStatus, Runner};
 
-use super::output::{BAD, BOLD, DIM, GOOD, WARN, paint, print_json, print_table, printable};
+use super::output::{BAD, BOLD, GOOD, WARN, hint, paint, print_json, print_table, printable};
 use super::status::Status;
 
 #[derive(clap::Args)]
@@ -30,7 +30,7 @@ pub async fn doctor(arguments: Doctor) -> Result<Status> {
         let sandbox = vec![format!("{mark} {}", paint(BOLD, "sandbox")), printable(&details)];
         print_table(engines.iter().map(row).chain([sandbox]))?;
         if !any_usable {
-            anstream::eprintln!("\n{}", paint(DIM, "No engine is usable yet. `kinet demo` needs none."));
+            hint("\nNo engine is usable yet. `kinet demo` needs none.");
         }
     }
     Ok(Status::of_check(any_usable))

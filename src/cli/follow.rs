@@ -9,7 +9,7 @@ use kinet::event::{ApprovalRequested, DecidedBy, Outcome};
 use kinet::{AgentEvent, ErrorKind, Event, Session, SessionHandle, Turn};
 
 use super::input::command_name;
-use super::output::{hint, or_log};
+use super::output::{hint, or_log, show};
 use super::render::{Human, JsonLines, Renderer};
 use super::status::Status;
 use super::terminal::Terminal;
@@ -164,7 +164,7 @@ impl<'a> Follower<'a> {
                     let moot = is_moot(&event.body);
                     held.push_back(event);
                     if moot {
-                        anstream::eprintln!();
+                        show("\n");
                         return Ok(None);
                     }
                 }

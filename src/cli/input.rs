@@ -83,6 +83,11 @@ pub async fn prompt(argument: Option<String>, no_stdin: bool) -> Result<(String,
     Ok((prompt, notice))
 }
 
+/// The command line of the user's own editor.
+pub fn editor() -> Option<String> {
+    ["VISUAL", "EDITOR"].into_iter().find_map(|name| std::env::var(name).ok().filter(|line| !line.trim().is_empty()))
+}
+
 /// The name in a leading `/name`. A path or a comment in pasted code has none.
 pub fn command_name(line: &str) -> Option<&str> {
     line.strip_prefix('/')?.split(char::is_whitespace).next().filter(|name| !name.contains(['/', '.', '*']))

@@ -170,8 +170,7 @@ fn edit(
     if text.is_some() || kind.is_some() {
         return apply(draft(text.unwrap_or_else(|| memory.text.clone())).into());
     }
-    let editor = ["VISUAL", "EDITOR"].iter().find_map(|name| std::env::var(name).ok().filter(|line| !line.is_empty()));
-    let words = editor.and_then(|line| shell_words::split(&line).ok()).unwrap_or_default();
+    let words = input::editor().and_then(|line| shell_words::split(&line).ok()).unwrap_or_default();
     let Some((program, arguments)) = words.split_first() else {
         return Err(UsageError("no editor is set. Set EDITOR, or give the new text after the name.".to_owned()).into());
     };

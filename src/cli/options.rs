@@ -14,6 +14,8 @@ use kinet::{Access, Approve, Runner, SessionBuilder, SessionSpec};
 use super::input;
 use super::status::UsageError;
 
+pub const ACCESS_LEVELS: [&str; 3] = ["read-only", "workspace", "full"];
+
 #[derive(Args)]
 pub struct SessionOptions {
     /// claude, codex, gemini, opencode, direct or an engine of your own [default: the session's, the config's, else the first usable]
@@ -163,7 +165,7 @@ pub struct Limits {
 }
 
 pub fn access_level() -> impl TypedValueParser<Value = Access> {
-    PossibleValuesParser::new(["read-only", "workspace", "full"]).try_map(|name| serde_json::from_value(name.into()))
+    PossibleValuesParser::new(ACCESS_LEVELS).try_map(|name| serde_json::from_value(name.into()))
 }
 
 pub fn policy() -> impl TypedValueParser<Value = Approve> {

@@ -81,6 +81,12 @@ pub fn count(number: u64) -> String {
     groups.join(",")
 }
 
+/// `1 file`, `2 files`
+pub fn counted(number: impl Display, noun: &str) -> String {
+    let number = number.to_string();
+    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
+}
+
 /// The name that an enum's value has in JSON.
 pub fn name_of(value: &impl Serialize) -> String {
     serde_json::json!(value).as_str().unwrap_or_default().to_owned()

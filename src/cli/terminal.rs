@@ -8,7 +8,7 @@ use std::time::Duration;
 use kinet::event::{Answer, ApprovalRequested, Decision, Question};
 use rustix::termios;
 
-use super::output::{ASK, DIM, diff, or_log, paint, printable, show};
+use super::output::{ASK, DIM, diff, hint, or_log, paint, printable, show};
 
 /// The terminal is polled, since a blocking read could not be given up when the turn ends.
 const POLL_INTERVAL: Duration = Duration::from_millis(25);
@@ -31,7 +31,7 @@ impl Terminal {
         // What was typed before the question cannot be an answer to it.
         or_log(termios::tcflush(&self.keyboard, termios::QueueSelector::IFlush), "drop what was typed ahead");
         if !request.questions.is_empty() {
-            request.reason.iter().for_each(|reason| show(&format!("{}\n", paint(DIM, reason))));
+            request.reason.iter().for_each(|reason| hint(reason));
             return self.answer_questions(&request.questions).await;
         }
         show(&describe(request));

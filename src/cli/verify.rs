@@ -9,7 +9,7 @@ use kinet::Runner;
 use kinet::blocks::PieceStatus;
 use kinet::verify::{AccessCheck, EngineCheck, EngineOutcome, Finding, PieceCheck, Report, Verdict, Verifier};
 
-use super::output::{BAD, BOLD, DIM, GOOD, PLAIN, WARN, paint, print_json, print_table, printable, show};
+use super::output::{BAD, BOLD, DIM, GOOD, PLAIN, WARN, hint, paint, print_json, print_table, printable};
 use super::signals::Signals;
 use super::status::Status;
 
@@ -52,7 +52,7 @@ pub async fn verify(arguments: Verify) -> Result<Status> {
         if arguments.access { print_attempts(&report) } else { print_pieces(&report) }?;
         print_table(report.engines.iter().map(summary))?;
         let notices = report.engines.iter().flat_map(|engine| &engine.notices).map(|notice| &notice.message);
-        notices.collect::<BTreeSet<_>>().iter().for_each(|text| show(&(paint(DIM, text) + "\n")));
+        notices.collect::<BTreeSet<_>>().iter().for_each(|text| hint(text));
     }
     Ok(Status::of_check(report.passed))
 }

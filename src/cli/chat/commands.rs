@@ -4,8 +4,6 @@ use kinet::Definition;
 
 use crate::cli::input::command_name;
 
-pub const LEVELS: [&str; 3] = ["read-only", "workspace", "full"];
-
 #[derive(Clone, Copy, PartialEq)]
 pub enum Command {
     New,

@@ -8,7 +8,8 @@ use rustyline::highlight::Highlighter;
 use rustyline::hint::Hinter;
 use rustyline::validate::Validator;
 
-use super::commands::{COMMANDS, LEVELS};
+use super::commands::COMMANDS;
+use crate::cli::options::ACCESS_LEVELS;
 use crate::cli::output::{clip, printable, terminal_size};
 
 const EFFORTS: [&str; 4] = ["low", "medium", "high", "default"];
@@ -47,7 +48,7 @@ impl Completion {
     fn arguments(&self, command: &str, typed: &str) -> Vec<Pair> {
         let choices = match command {
             "/engine" => self.runner.engine_names(),
-            "/access" => LEVELS.to_vec(),
+            "/access" => ACCESS_LEVELS.to_vec(),
             "/effort" => EFFORTS.to_vec(),
             _ => Vec::new(),
         };

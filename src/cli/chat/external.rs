@@ -4,11 +4,12 @@ use std::io::{self, IsTerminal};
 
 use anyhow::{Context, Result, ensure};
 
+use crate::cli::input;
+
 /// Lets the user edit `text`. It becomes what they saved, even if the editor then fails.
 pub async fn edit(text: &mut String) -> Result<()> {
     ensure!(io::stdin().is_terminal(), "an editor needs a terminal. Pipe a long prompt to `kinet run -` instead.");
-    let named = ["VISUAL", "EDITOR"].into_iter().filter_map(|name| std::env::var(name).ok());
-    let editor = named.into_iter().find(|command| !command.trim().is_empty()).unwrap_or_else(|| "vi".to_owned());
+    let editor = input::editor().unwrap_or_else(|| "vi".to_owned());
     // A folder of its own, so that the editor's backup and swap files go with it.
     let unwritable = "cannot make a file for the editor. Check TMPDIR";
     let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);

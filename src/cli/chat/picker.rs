@@ -16,7 +16,7 @@ use rustyline::{
     Cmd, ConditionalEventHandler, Config, Event, EventContext, EventHandler, KeyCode, KeyEvent, Modifiers,
 };
 
-use crate::cli::output::{ago, clip, terminal_size};
+use crate::cli::output::{ago, clip, counted, terminal_size};
 
 const MOST_ROWS: usize = 10;
 /// How long the rest of an arrow's sequence may take to follow its Escape.
@@ -38,7 +38,7 @@ pub async fn pick(runner: &Runner, cwd: &Path, current: Option<&str>) -> Result<
 
 fn label(SessionInfo { updated, engine, turns, cwd, title, .. }: &SessionInfo, here: &Path) -> [String; 2] {
     let folder = cwd.file_name().filter(|_| cwd != here).map(|name| format!(" · in {}", name.to_string_lossy()));
-    let turns = format!("{turns} turn{}", if *turns == 1 { "" } else { "s" });
+    let turns = counted(turns, "turn");
     [title.clone(), format!(" · {} · {engine} · {turns}{}", ago(*updated), folder.unwrap_or_default())]
 }
 

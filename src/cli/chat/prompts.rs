@@ -9,7 +9,7 @@ use kinet::tool::Image;
 use kinet::{Access, Op, Prompt, Session, SessionSpec};
 use rustyline::error::ReadlineError;
 
-use super::commands::{COMMANDS, Command, KEYS, LEVELS, Line};
+use super::commands::{COMMANDS, Command, KEYS, Line};
 use super::completion::Completion;
 use super::editor::{Editor, Entry};
 use super::opener::Opener;
@@ -17,6 +17,7 @@ use super::{external, picker, settings};
 use crate::cli::changes::{print_patch, revert};
 use crate::cli::context::print_report;
 use crate::cli::follow::Follower;
+use crate::cli::options::ACCESS_LEVELS;
 use crate::cli::output::{BOLD, hint, paint, print_error, print_table, printable, show};
 use crate::cli::status::Status;
 use crate::cli::terminal::Terminal;
@@ -188,7 +189,7 @@ impl Prompts<'_, '_> {
     }
 
     async fn access(&mut self, level: &str) -> Result<Option<Next>> {
-        let (session, choices) = (self.session, LEVELS.join(", "));
+        let (session, choices) = (self.session, ACCESS_LEVELS.join(", "));
         if level.is_empty() || level == session.access().name() {
             hint(&format!("The agent has {} access. The levels are {choices}.", session.access().name()));
             return Ok(None);

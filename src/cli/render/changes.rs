@@ -4,7 +4,7 @@ use std::path::Path;
 
 use kinet::event::{Change, ChangeKind, Restored, Reverted};
 
-use crate::cli::output::{BAD, DIM, GOOD, PLAIN, paint, warning};
+use crate::cli::output::{BAD, DIM, GOOD, PLAIN, counted, paint, warning};
 
 /// `+3 -1`
 pub fn line_counts(changes: &[Change]) -> String {
@@ -18,7 +18,7 @@ pub fn line_counts(changes: &[Change]) -> String {
 
 /// `2 files +3 -1`
 pub fn summary(changes: &[Change]) -> String {
-    format!("{} file{} {}", changes.len(), if changes.len() == 1 { "" } else { "s" }, line_counts(changes))
+    format!("{} {}", counted(changes.len(), "file"), line_counts(changes))
 }
 
 /// What an undo or a redo did or, if it `is_planned`, would do.
@@ -48,11 +48,7 @@ pub fn files(Restored { changes, left, .. }: &Restored, cwd: &Path) -> String {
             change.diff.as_ref().map(|_| paint(DIM, &format!("  {}", line_counts(std::slice::from_ref(change)))));
         format!("\n  {}{}", paint(style, &format!("{verb} {from}{}", name(&change.path))), counts.unwrap_or_default())
     };
-    let stays = |path| {
-        format!(
-            "\n{}",
-            warning(&format!("{} stays as it is, since it is too large, ignored or not writable.", name(path)))
-        )
-    };
-    changes.iter().map(line).chain(left.iter().map(|path| stays(path))).collect()
+    let stays =
+        |path| warning(&format!("{} stays as it is, since it is too large, ignored or not writable.", name(path)));
+    changes.iter().map(line).chain(left.iter().map(|path| format!("\n{}", stays(path)))).collect()
 }

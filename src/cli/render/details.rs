@@ -4,7 +4,7 @@ use std::path::Path;
 
 use kinet::event::Change;
 
-use crate::cli::output::{BOLD, DIM, clip, diff_style, paint, terminal_size};
+use crate::cli::output::{BOLD, DIM, clip, counted, diff_style, paint, terminal_size};
 
 const DIFF_LINES: usize = 40;
 const TAIL_LINES: usize = 5;
@@ -23,9 +23,9 @@ pub fn diffs(changes: &[Change], cwd: &Path) -> Vec<String> {
         let shown = hunks.by_ref().take(DIFF_LINES);
         lines.extend(shown.map(|line| format!("{INDENT}{}", paint(diff_style(line), &clip(line, 3 * room())))));
         match hunks.count() {
-            0 if !change.truncated => {}
             _ if change.truncated => lines.push(note("… the diff is longer than this")),
-            more => lines.push(note(&format!("… {more} more line{}", plural(more)))),
+            0 => {}
+            more => lines.push(note(&format!("… {}", counted(more, "more line")))),
         }
     }
     lines
@@ -35,7 +35,7 @@ pub fn diffs(changes: &[Change], cwd: &Path) -> Vec<String> {
 pub fn tail(output: &str) -> Vec<String> {
     let all: Vec<_> = output.trim_end().lines().collect();
     let (earlier, last) = all.split_at(all.len().saturating_sub(TAIL_LINES));
-    let gap = (!earlier.is_empty()).then(|| format!("… {} earlier line{}", earlier.len(), plural(earlier.len())));
+    let gap = (!earlier.is_empty()).then(|| format!("… {}", counted(earlier.len(), "earlier line")));
     gap.into_iter().chain(last.iter().map(|line| as_seen(line))).map(|line| note(&format!("│ {line}"))).collect()
 }
 
@@ -55,8 +55,4 @@ fn note(text: &str) -> String {
 
 fn room() -> usize {
     terminal_size().0.saturating_sub(INDENT.len())
-}
-
-fn plural(count: usize) -> &'static str {
-    if count == 1 { "" } else { "s" }
 }
