@@ -286,6 +286,7 @@ async fn a_transcript_can_wait_and_exit_and_is_checked() -> Result<()> {
         json!({"fixture": "exit", "code": 4}),
     ];
     fs::write(&path, lines.map(|line| line.to_string()).join("\n"))?;
+    assert!(Fixture::replay(Cli::Gemini, KINET, &path).is_err_and(|error| error.message.contains("no fixture")));
     let replay = Fixture::replay(Cli::Claude, KINET, &path)?;
     for (line, code, stderr) in [("knock", 4, "Who is there?"), ("other", 0, "")] {
         let mut client = Client::spawn(Cli::Claude, &mut command(&replay.command(), project.path()))?;
