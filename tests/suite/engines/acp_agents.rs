@@ -8,7 +8,7 @@ use kinet::event::{Outcome, ToolStatus};
 use kinet::testing::{Cli, Reply, Rig, Scenario, Step, Target};
 use kinet::tool::{Image, Tool, ToolContext, ToolResult, ToolSpec};
 use kinet::verify::Verifier;
-use kinet::{AgentEvent, ErrorKind, Prompt};
+use kinet::{AgentEvent, ErrorKind, Prompt, RunnerBuilder};
 use serde_json::{Value, json};
 
 use crate::sessions::attachments::PNG;
@@ -246,6 +246,57 @@ async fn recorded_turns_give_the_same_events() -> Result<()> {
         assert_eq!(pick!(events, ToolStarted)[1].command.as_deref(), Some("cat note.txt"));
         assert!(calls[0].changes[0].diff.as_ref().unwrap().ends_with("+tea\n"));
         assert_eq!(calls[1].output.as_deref().map(str::trim), Some("tea"));
+    }
+    Ok(())
+}
+
+/// Opens a session, and then answers each line that it reads with the frames of the next of `answers`.
+async fn canned_agent(dialect: &str, answers: &[Vec<Value>]) -> Result<(Rig, RunnerBuilder)> {
+    let rig = Rig::new(kinet_as_agent(&format!("[acp]\nasks = true\n{dialect}")), Scenario::new()).await?;
+    let opening = [vec![reply(1, json!({}))], vec![reply(2, json!({ "sessionId": "s" }))]];
+    for (frames, number) in opening.iter().chain(answers).zip(1..) {
+        rig.write(format!("../agent/{number}"), frames.iter().map(|frame| format!("{frame}\n")).collect::<String>())?;
+    }
+    let script = r#"cd ../agent; echo "$PATH" >path; while read -r line; do n=$((n+1)); printf %s "$line" >read-$n; cat $n; done"#;
+    let builder = rig.builder().engine_command("stranger", ["/bin/sh", "-c", script]);
+    Ok((rig, builder))
+}
+
+fn reply(id: u32, result: Value) -> Value {
+    json!({ "jsonrpc": "2.0", "id": id, "result": result })
+}
+
+fn says(text: &str) -> Value {
+    let update = json!({ "sessionUpdate": "agent_message_chunk", "content": { "type": "text", "text": text } });
+    json!({ "jsonrpc": "2.0", "method": "session/update", "params": { "sessionId": "s", "update": update } })
+}
+
+#[tokio::test]
+async fn a_running_total_is_reported_as_each_turns_own_tokens() -> Result<()> {
+    let total = |id, [input, cached, output]: [u64; 3]| {
+        vec![reply(
+            id,
+            json!({ "usage": { "inputTokens": input, "cachedReadTokens": cached, "outputTokens": output } }),
+        )]
+    };
+    let answers = [total(3, [100, 20, 10]), total(4, [350, 120, 17])];
+    let (rig, builder) = canned_agent("tokens = 'running_total'", &answers).await?;
+    let session = rig.session_on(&builder.build()?).open().await?;
+    for expected in [[80, 20, 10], [150, 100, 7]] {
+        let usage = ending(&run_turn(&session, "Go").await).usage.clone().unwrap();
+        assert_eq!([usage.input_tokens, usage.cache_read_tokens, usage.output_tokens], expected.map(Some));
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn rules_are_sent_again_after_400_kb_from_an_agent_that_tells_no_size() -> Result<()> {
+    let answers: Vec<_> = (3..7).map(|id| vec![says(&"x".repeat(250_000)), reply(id, json!({}))]).collect();
+    let (rig, builder) = canned_agent("", &answers).await?;
+    let session = rig.session_on(&builder.build()?).rules("THE-RULE").open().await?;
+    for (id, expected) in (3..).zip([1, 0, 1, 0]) {
+        run_turn(&session, "Go").await;
+        assert_eq!(sh(rig.project(), &format!("cat ../agent/read-{id}")).matches("THE-RULE").count(), expected, "{id}");
     }
     Ok(())
 }
