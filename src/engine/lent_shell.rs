@@ -21,6 +21,8 @@ use crate::{Environment, Error};
 
 const TIME_LIMIT: Duration = Duration::from_secs(600);
 const MAX_OUTPUT_CHARS: usize = 40_000;
+/// For an environment with none. An empty `PATH` would stand for the working directory.
+const USUAL_PATH: &str = "/usr/bin:/bin";
 
 /// Every method blocks.
 #[derive(Clone)]
@@ -47,7 +49,7 @@ impl LentShell {
         environment: &Environment,
         withheld: Vec<&String>,
     ) -> Result<Self, Error> {
-        let search_path = environment.get("PATH").unwrap_or_default();
+        let search_path = environment.get("PATH").unwrap_or(USUAL_PATH);
         let bash = which::which_in("bash", Some(search_path), "/").unwrap_or_else(|_| "/bin/sh".into());
         let is_confined = bounds.access != Access::Full;
         let keys = bounds.key_variables.iter().chain(withheld).map(String::as_str).chain(KEY_VARIABLES.concat());
@@ -67,6 +69,13 @@ impl LentShell {
         };
         files::create_private_dir(&folder.join("bin"))?;
         shell.rest().map(|()| shell)
+    }
+
+    /// Makes it the shell that an agent with this `environment` finds.
+    pub(super) fn lend(&self, environment: &mut Environment) {
+        let others = environment.get("PATH").unwrap_or(USUAL_PATH);
+        environment.set("PATH", format!("{}:{others}", self.path.parent().unwrap_or(&self.path).display()));
+        environment.set("SHELL", &self.path);
     }
 
     /// Lets the next commands do what the session may. The placeholders have to be kept while any runs.

@@ -80,9 +80,7 @@ fn furnish(mut executable: Executable, setup: &Setup) -> Result<(Executable, Sit
     let shell = (dialect.lends_shell && dialect.asks && !setup.workspace.is_empty()).then(lend).transpose()?;
     let (environment, secret) = (&mut executable.environment, PathBuf::from(uuid::Uuid::new_v4().to_string()));
     if let Some(shell) = &shell {
-        let path = format!("{}/bin:{}", folder.display(), environment.get("PATH").unwrap_or_default());
-        environment.set("PATH", path);
-        environment.set("SHELL", &shell.path);
+        shell.lend(environment);
     }
     let shell_path = shell.as_ref().map_or("/bin/sh".as_ref(), |shell| &*shell.path);
     for launch in &dialect.launch {

@@ -300,3 +300,13 @@ async fn rules_are_sent_again_after_400_kb_from_an_agent_that_tells_no_size() ->
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn an_agent_with_no_path_finds_no_program_in_the_repository() -> Result<()> {
+    let (rig, builder) = canned_agent("lends_shell = true", &[vec![reply(3, json!({}))]]).await?;
+    let session = rig.session_on(&builder.env("PATH", "").build()?).open().await?;
+    run_turn(&session, "Go").await;
+    let path = sh(rig.project(), "cat ../agent/path");
+    assert!(path.trim().split(':').all(|folder| folder.starts_with('/')), "{path}");
+    Ok(())
+}
