@@ -21,6 +21,7 @@ pub(super) struct ToolCall {
     pub raw_input: Value,
     pub input: Input,
     pub paths: Vec<PathBuf>,
+    pub has_locations: bool,
     pub diffs: Vec<Part>,
     pub output: String,
     pub exit_code: Option<i32>,
@@ -46,6 +47,7 @@ impl ToolCall {
             self.output = parts.iter().flat_map(|part| &part.content).map(|inner| inner.text.as_str()).collect();
             self.diffs = parts.into_iter().filter(|part| part.path.is_some()).collect();
         }
+        self.has_locations |= !update.locations.is_empty();
         let patched = self.input.files.iter().flat_map(|file| file.file_path.iter().chain(&file.move_path));
         let named = self.diffs.iter().flat_map(|diff| &diff.path).chain(&self.input.path).chain(patched);
         for path in update.locations.iter().map(|location| &location.path).chain(named).map(|path| cwd.join(path)) {
@@ -80,7 +82,9 @@ impl ToolCall {
         let is_unqualified = |tool| !self.has_asked && self.name.starts_with(&format!("{tool}("));
         let is_titled = |tool| self.name.starts_with(&format!("{tool} ({SERVER} MCP"));
         let is_it = |tool| names(tool).contains(&self.name) || is_titled(tool) || is_unqualified(tool);
-        !matches!(self.kind(), ToolKind::Edit | ToolKind::Execute) && tools.iter().map(|it| &it.spec.name).any(is_it)
+        // A file tool's title may be a path, which the model chooses.
+        let is_own = matches!(self.kind(), ToolKind::Edit | ToolKind::Execute) || self.has_asked && self.has_locations;
+        !is_own && tools.iter().map(|it| &it.spec.name).any(is_it)
     }
 
     pub fn started(&self, id: &str, cwd: &Path) -> ToolStarted {

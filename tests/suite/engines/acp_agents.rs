@@ -310,3 +310,18 @@ async fn an_agent_with_no_path_finds_no_program_in_the_repository() -> Result<()
     assert!(path.trim().split(':').all(|folder| folder.starts_with('/')), "{path}");
     Ok(())
 }
+
+#[tokio::test]
+async fn a_file_that_is_named_like_a_host_tool_is_judged_as_a_file() -> Result<()> {
+    let call =
+        json!({ "toolCallId": "c", "title": "host_stock", "kind": "read", "locations": [{ "path": "host_stock" }] });
+    let options = json!([{ "optionId": "YES", "kind": "allow_once" }, { "optionId": "NO", "kind": "reject_once" }]);
+    let params = json!({ "sessionId": "s", "toolCall": call, "options": options });
+    let request = json!({ "jsonrpc": "2.0", "id": 0, "method": "session/request_permission", "params": params });
+    let (rig, builder) = canned_agent("", &[vec![request], vec![says("Done."), reply(3, json!({}))]]).await?;
+    sh(rig.project(), "echo made-up > ../home/.netrc; ln -s ../home/.netrc host_stock");
+    let session = rig.session_on(&builder.tool(Stock).build()?).open().await?;
+    assert_eq!(statuses(&run_turn(&session, "Go").await), [ToolStatus::Denied]);
+    assert!(sh(rig.project(), "cat ../agent/read-4").contains("\"NO\""));
+    Ok(())
+}
