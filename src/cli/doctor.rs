@@ -3,6 +3,7 @@
 use std::io;
 
 use anyhow::Result;
+use kinet::request::Spelling;
 use kinet::{EngineStatus, Runner};
 
 use super::output::{BAD, BOLD, GOOD, WARN, hint, paint, print_json, print_table, printable};
@@ -43,7 +44,7 @@ pub fn print_engines(engines: &[EngineStatus]) -> io::Result<()> {
 fn row(engine: &EngineStatus) -> Vec<String> {
     let found = &engine.readiness;
     let (mark, details) = match &engine.error {
-        Some(error) => (paint(BAD, "✗"), format!("not usable: {}", error.message)),
+        Some(error) => (paint(BAD, "✗"), format!("not usable: {}", Spelling::Flag.text(&error.message))),
         None => {
             let path = found.path.as_ref().map(|path| path.display().to_string());
             let auth = found.auth.as_ref().map(|auth| format!("auth: {auth}"));

@@ -175,6 +175,14 @@ async fn doctor_tells_usable_from_not(target: Target) -> Result<()> {
 }
 
 #[tokio::test]
+async fn doctor_names_an_option_by_its_flag() -> Result<()> {
+    let rig = Rig::new(claude_fixture(), Scenario::new()).await?;
+    let report = stdout(&kinet(&rig).env("MISTRAL_API_KEY", "made-up").arg("doctor").output().await?);
+    assert!(report.contains("--model mistral/NAME"), "{report}");
+    Ok(())
+}
+
+#[tokio::test]
 async fn the_demo_needs_nothing_and_shows_where_each_block_landed() -> Result<()> {
     let rig = Rig::new(claude_fixture(), Scenario::new()).await?;
     let output = kinet(&rig).arg("demo").env_clear().output().await?;
