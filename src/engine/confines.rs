@@ -13,6 +13,9 @@ use crate::{Error, ErrorKind};
 
 /// Where programs keep their files, from the home folder, each before the program's name.
 const USUAL_PLACES: [&str; 5] = [".", ".cache/", ".config/", ".local/share/", ".local/state/"];
+/// Programs that start other programs. Their folders are no agent's own, and hold credentials or code that runs later.
+const LAUNCHERS: &str = "aws bash bun bunx cargo conda deno docker dotnet env fish gcloud gem gh git go java kubectl mise \
+                         nix node npm npx op pipx pnpm podman poetry python python3 ruby sh ssh uv uvx yarn zsh";
 
 /// A sandbox, what it lets the program reach, and the program's `TMPDIR`.
 pub(super) struct Confines {
@@ -72,9 +75,11 @@ impl Confines {
     }
 }
 
-/// The folders that a program of this name would keep its files in, unless the manifest names them.
+/// The folders that the agent would keep its files in, unless the manifest names them.
 fn usual_folders(Executable { manifest, argv, environment, .. }: &Executable) -> Vec<PathBuf> {
-    let name = argv.first().and_then(|program| Path::new(program).file_stem()?.to_str());
+    let program = argv.first().and_then(|program| Path::new(program).file_stem()?.to_str());
+    let is_an_agent = |name: &&str| LAUNCHERS.split_whitespace().all(|launcher| launcher != *name);
+    let name = program.into_iter().chain([manifest.name.as_str()]).find(is_an_agent);
     let Some((name, home)) = name.zip(environment.home()).filter(|_| manifest.needs.folders.is_empty()) else {
         return Vec::new();
     };

@@ -183,6 +183,25 @@ async fn real_sandbox_holds_an_unknown_agent_that_never_asks() -> Result<()> {
 }
 
 #[tokio::test]
+#[ignore = "needs bubblewrap"]
+async fn real_sandbox_does_not_take_a_launchers_folder_for_the_agents_own() -> Result<()> {
+    let rig = Rig::new(real_unknown_agent(), Scenario::new().shell("cat ~/.ssh/id; touch ~/.ssh/planted")).await?;
+    rig.write("../home/.ssh/id", "MADE-UP-SECRET")?;
+    let launcher = rig.write("../bin/ssh", "#!/bin/sh\nKINET_HOME=~/.stranger exec \"$@\"")?;
+    sh(rig.project(), "chmod +x ../bin/ssh");
+    let agent = [crate::support::KINET, "acp", "-e", "direct", "-m", "openai/scripted", "--access", "full"];
+    let command = [launcher].into_iter().chain(agent.map(Into::into));
+    let session = rig.session_on(&rig.builder().engine_command("stranger", command).build()?).open().await?;
+    session.turn("Go").finish().await?;
+    assert_eq!(
+        rig.model().requests().iter().map(|request| request.count("MADE-UP-SECRET")).collect::<Vec<_>>(),
+        [0, 0]
+    );
+    assert!(!rig.home().join(".ssh/planted").exists());
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_prefix_is_sent_again_when_it_may_have_been_lost() -> Result<()> {
     let scenario = Scenario::new().text("Half ").pause(Duration::from_secs(600)).end_turn();
     let rig = Rig::new(kinet_as_agent("[acp]\nasks = true"), scenario).await?;
