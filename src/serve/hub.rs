@@ -176,12 +176,18 @@ impl Hub {
 
     /// Cancels every turn, and then lets the readers finish.
     pub(super) async fn shut_down(&self) {
-        self.close(|_, _| true).await;
+        // The door stays shut until `closed` says so, or a session could open in between.
+        let _door = self.door.lock().await;
+        self.close_within_door(|_, _| true).await;
         self.closed.cancel();
     }
 
     async fn close(&self, pick: impl FnMut(&String, &mut Open) -> bool) {
         let _door = self.door.lock().await;
+        self.close_within_door(pick).await;
+    }
+
+    async fn close_within_door(&self, pick: impl FnMut(&String, &mut Open) -> bool) {
         let closing: Vec<_> = lock(&self.open).extract_if(pick).map(|(_, open)| open.session.close()).collect();
         futures::future::join_all(closing).await;
     }
