@@ -90,9 +90,13 @@ impl LentShell {
         self.write(&resting.and_write(&self.temporary)).map(drop)
     }
 
-    /// The exit status of the last command, which some agents do not report.
-    pub(super) fn last_status(&self) -> Option<i32> {
-        fs::read_to_string(self.path.with_file_name("status")).ok()?.trim().parse().ok()
+    /// The exit status of the command that has just ended, which some agents do not report. It is not known if
+    /// several ran at once and ended differently.
+    pub(super) fn take_status(&self) -> Option<i32> {
+        let path = self.path.with_file_name("status");
+        let statuses = fs::read_to_string(&path).ok().filter(|_| fs::remove_file(&path).is_ok())?;
+        let first = statuses.lines().next()?;
+        first.parse().ok().filter(|_| statuses.lines().all(|status| status == first))
     }
 
     fn write(&self, confinement: &Confinement) -> Result<Placeholders, Error> {
@@ -105,7 +109,7 @@ impl LentShell {
         // A script that is started by its path is a part of the agent, such as a version manager's wrapper.
         let script = format!(
             "#!/bin/sh\ncase $1 in /*) exec {bash} \"$@\" ;; esac\n{clearing}\n: >{status}\n{prefix} {bash} \"$@\"\n\
-             status=$?\necho $status >{status}\nexit $status\n"
+             status=$?\necho $status >>{status}\nexit $status\n"
         );
         let draft = self.path.with_extension("new");
         files::replace(&draft, script.as_bytes(), Readers::Owner)?;
