@@ -124,6 +124,11 @@ impl Conversation for AcpConversation {
     }
 
     async fn close(mut self: Box<Self>) {
+        // Some agents do not exit while a server of theirs runs.
+        if let Some((process, mut known)) = self.warm.take() {
+            known.0.server = None;
+            self.warm.keep(process, known);
+        }
         self.warm.close().await;
     }
 }

@@ -22,7 +22,9 @@ use crate::base::off_runtime;
 use crate::process::write_frame;
 use crate::request::McpServer;
 
-const RELAY: &str = r#"cat "$0/replies" & cat >"$0/requests"; kill $!"#;
+/// It ends when either side does.
+const RELAY: &str =
+    r#"exec 3<&0; cat "$0/replies" & out=$!; (cat <&3 >"$0/requests"; kill $out) >/dev/null 2>&1 & wait $out"#;
 
 /// Serves until it is dropped.
 pub(super) struct ToolServer {
