@@ -150,11 +150,12 @@ pub fn print_json(value: &impl Serialize) -> io::Result<()> {
 /// Prints rows in columns. The cells may be painted already; the last column is not padded.
 pub fn print_table(rows: impl IntoIterator<Item = impl Into<Vec<String>>>) -> io::Result<()> {
     let rows: Vec<Vec<String>> = rows.into_iter().map(Into::into).collect();
-    let width = |cell: &String| anstream::adapter::strip_str(cell).to_string().width();
+    let width = |cell: &String| anstream::adapter::strip_str(cell).map(str::width).sum::<usize>();
     let column_width = |column: usize| rows.iter().filter_map(|row| row.get(column)).map(width).max().unwrap_or(0);
     let widths: Vec<usize> = (0..rows.iter().map(Vec::len).max().unwrap_or(0)).map(column_width).collect();
     let pad = |(cell, room): (&String, &usize)| format!("{cell}{}", " ".repeat(room + 2 - width(cell)));
-    rows.iter().try_for_each(|row| say(row.iter().zip(&widths).map(pad).collect::<String>().trim_end()))
+    let line = |row: &Vec<String>| row.iter().zip(&widths).map(pad).collect::<String>().trim_end().to_owned() + "\n";
+    anstream::stdout().write_all(rows.iter().map(line).collect::<String>().as_bytes())
 }
 
 /// Prints entries as a JSON array, or as a table with a heading.
