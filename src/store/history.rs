@@ -81,13 +81,14 @@ pub struct Totals {
 impl Totals {
     pub(crate) fn read(log: &LogReader, until: Option<u64>) -> Result<Self, Error> {
         let (mut totals, mut engine) = (Self::default(), String::new());
-        for event in log.of_types(&["usage", "quota", "turn_started", "engine_switched"]) {
+        for event in log.of_types(&["usage", "quota", "compacted", "turn_started", "engine_switched"]) {
             let event = event?;
             if until.is_some() && event.seq > until {
                 break;
             }
             match event.body {
                 AgentEvent::Usage(usage) => totals.usage.count(&usage, event.agent.as_deref()),
+                AgentEvent::Compacted(size) if event.agent.is_none() => totals.usage.context_tokens = size.after_tokens,
                 AgentEvent::Quota(quota) => totals.quota = Some(quota),
                 AgentEvent::TurnStarted(turn) if turn.engine != engine => (engine, totals.quota) = (turn.engine, None),
                 AgentEvent::EngineSwitched(switch) => (engine, totals.quota) = (switch.to, None),
