@@ -19,7 +19,8 @@ async fn ten_turns_share_a_process_and_leave_one_copy(target: Target) -> Result<
     rig.write("KINET-CONTEXT.md", "THE-FACT")?;
     rig.write("AGENTS.md", "THE-AGENTS-RULE")?;
     let session = rig.session().memory("THE-MEMORY").open().await?;
-    let warm = processes(&rig).first().cloned();
+    // The first checkpoint may be running too.
+    let warm = processes(&rig).into_iter().find(|(_, line)| line.contains(rig.target().engine()));
     assert_eq!(warm.is_some(), rig.target().engine() != "direct");
     for turn in 1..=10 {
         let events = run_turn(&session, &format!("PROMPT-{turn}.")).await;
