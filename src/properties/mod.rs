@@ -27,6 +27,8 @@ pub fn fuzz_target(name: &str) -> fn(&[u8]) {
         "responses" => crate::engine::direct::properties::CHECK_RESPONSES,
         #[cfg(feature = "direct")]
         "ollama" => crate::engine::direct::properties::CHECK_OLLAMA,
+        #[cfg(feature = "direct")]
+        "stencil" => stencil,
         "rules" => guidance::discover::check_properties,
         "memory" => memory::check_properties,
         _ => panic!("there is no parser {name:?}"),
@@ -78,4 +80,21 @@ fn plain_text(output: &[u8]) {
     let mut decoder = Utf8Stream::default();
     let text: String = chunks(output).map(Some).chain([None]).map(|chunk| decoder.decode(chunk)).collect();
     assert_eq!(text, String::from_utf8_lossy(output));
+}
+
+/// Where the second line fits the stencil of the first, a parser finds the same text in it.
+#[cfg(feature = "direct")]
+fn stencil(input: &[u8]) {
+    #[derive(serde::Deserialize)]
+    struct Frame {
+        text: String,
+    }
+    let parse = |line| serde_json::from_slice(line).ok().map(|Frame { text }| text);
+    let Some((first, second)) = memchr::memchr(b'\n', input).map(|end| (&input[..end], &input[end + 1..])) else {
+        return;
+    };
+    let read = parse(first).and_then(|text| crate::engine::kit::Stencil::cut(first, &text)?.read(second));
+    if let Some((read, parsed)) = read.zip(parse(second)) {
+        assert_eq!(read, parsed);
+    }
 }

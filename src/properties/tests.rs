@@ -21,7 +21,7 @@ enum Damage {
 }
 
 /// The files in `fixtures/FOLDER` whose names start with `name`.
-fn recordings(folder: &str, name: &str) -> Vec<String> {
+pub(crate) fn recordings(folder: &str, name: &str) -> Vec<String> {
     let entries = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(folder).read_dir().unwrap().flatten();
     let wanted = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(name));
     let mut texts: Vec<_> = wanted.map(|entry| std::fs::read_to_string(entry.path()).unwrap()).collect();
@@ -149,6 +149,13 @@ proptest! {
     #[cfg(feature = "direct")]
     fn a_damaged_ollama_stream_gives_what_it_showed(body in damaged(recordings("streams", "ollama"))) {
         fuzz_target("ollama")(body.as_bytes());
+    }
+
+    #[test]
+    #[cfg(feature = "direct")]
+    fn a_stencil_reads_what_a_parser_would(texts in vec(any::<String>(), 2), stamps in vec(any::<u32>(), 2)) {
+        let frame = |index: usize| json!({ "text": texts[index], "uuid": stamps[index] });
+        fuzz_target("stencil")(format!("{}\n{}", frame(0), frame(1)).as_bytes());
     }
 
     #[test]

@@ -10,12 +10,12 @@ use super::launch::Site;
 use super::opening::Opened;
 use super::permission::Gate;
 use super::translate::{Signal, Translator};
-use super::wire::{Block, Call, Choice, Notified, Offered, Outcome, Request, Stopped, more_of_answer};
+use super::wire::{Block, Call, Choice, Notified, Offered, Outcome, Request, Stopped};
 use crate::base::off_runtime;
 use crate::blocks::{Blocks, Happened, Receipt, Survivors, paragraphs};
 use crate::engine::host_tools::CallFailure;
 use crate::engine::kit::rpc::{self, Failure, Id, Message, Payload};
-use crate::engine::kit::{Outbox, Protocol, SavedState};
+use crate::engine::kit::{Outbox, Protocol, SavedState, Voice};
 use crate::engine::manifest::dialect::{OnRefusal, Tokens};
 use crate::engine::manifest::{INSTRUCTIONS_FILE, Manifest};
 use crate::engine::{Finish, Setup, TurnInput, TurnIo, schema};
@@ -105,11 +105,9 @@ impl Protocol for Turn<'_> {
         self.outcome.take()
     }
 
-    fn open_answer(&mut self) -> Option<(String, impl FnMut(&[u8]) -> Option<String> + Send)> {
-        let (open, session) = (self.translator.texts.last_answer()?, &self.session.id);
-        Some((open.id.clone(), |line: &[u8]| {
-            more_of_answer(line, session, &open.key).inspect(|it| open.so_far.push_str(it))
-        }))
+    /// Reasoning is read in full, since its words may be the sign of a retry.
+    fn extend_text(&mut self, id: &str, voice: Voice, more: &str) -> bool {
+        voice == Voice::Text && self.translator.texts.extend(id, voice, more)
     }
 
     fn interrupt(&mut self) {
@@ -197,7 +195,7 @@ impl Turn<'_> {
                     self.site.shell.clone().filter(|_| call.kind() == ToolKind::Execute && call.refused.is_none());
                 let (cwd, diffs) = (self.setup.cwd.clone(), take(&mut call.diffs));
                 let finish = move || {
-                    call.exit_code = call.exit_code.or_else(|| shell?.last_status());
+                    call.exit_code = call.exit_code.or(shell.and_then(|shell| shell.take_status()));
                     if call.changes.is_empty() {
                         call.changes = diffs.into_iter().map(|diff| calls::change(diff, &cwd, true)).collect();
                     }

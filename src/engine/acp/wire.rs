@@ -142,22 +142,3 @@ pub(super) enum Content {
     Several(Vec<Part>),
     One(Part),
 }
-
-/// The text of a line that only adds to the answer `message`. Nearly all lines are such, so this reads no more than it must.
-pub(super) fn more_of_answer(line: &[u8], session: &str, message: &str) -> Option<String> {
-    #[derive(Default, Deserialize)]
-    #[serde(default, rename_all = "camelCase")]
-    struct Level<'a> {
-        session_id: &'a str,
-        session_update: &'a str,
-        message_id: &'a str,
-        text: String,
-        #[serde(rename = "_meta")]
-        meta: Option<IgnoredAny>,
-        #[serde(borrow, alias = "update", alias = "content")]
-        params: Option<Box<Level<'a>>>,
-    }
-    let params = serde_json::from_str::<Level<'_>>(str::from_utf8(line).ok()?).ok()?.params?;
-    let update = params.params.filter(|it| it.session_update == "agent_message_chunk" && it.meta.is_none())?;
-    (params.session_id == session && update.message_id == message).then_some(update.params?.text)
-}

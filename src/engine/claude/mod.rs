@@ -11,7 +11,6 @@ mod launch;
 mod meter;
 mod options;
 mod outcome;
-mod plain_delta;
 mod plan;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod properties;

@@ -2,13 +2,13 @@
 
 use super::control::Control;
 use super::in_time::InTime;
+use super::send;
 use super::state::State;
 use super::translate::Signal;
-use super::{plain_delta, send};
 use crate::Error;
 use crate::blocks::{Happened, Receipt};
 use crate::engine::Finish;
-use crate::engine::kit::{Outbox, Protocol};
+use crate::engine::kit::{Outbox, Protocol, Voice};
 use crate::event::Answer;
 
 pub(super) struct Turn<'a> {
@@ -74,10 +74,8 @@ impl Protocol for Turn<'_> {
         self.control.translator.steer(send::new_id(), text);
     }
 
-    fn open_answer(&mut self) -> Option<(String, impl FnMut(&[u8]) -> Option<String> + Send)> {
-        let (id, index) = self.control.translator.texts.open_answer()?;
-        Some((id.to_owned(), move |line: &[u8]| {
-            plain_delta::read(line).and_then(|(found, text)| (found == index).then_some(text))
-        }))
+    /// The whole text comes in a frame of its own, so there is nothing to keep.
+    fn extend_text(&mut self, _: &str, _: Voice, _: &str) -> bool {
+        true
     }
 }

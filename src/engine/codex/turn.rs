@@ -13,12 +13,12 @@ use super::prefix::{Outgoing, Parcel};
 use super::send::{Call, Input};
 use super::state::State;
 use super::translate::{Signal, Translator};
-use super::wire::{Body, Frame, Notification, ServerRequest, ToolCall, TurnOpened, more_of_answer};
+use super::wire::{Body, Frame, Notification, ServerRequest, ToolCall, TurnOpened};
 use super::{dynamic_tools, failure};
 use crate::Error;
 use crate::blocks::{Blocks, Happened};
 use crate::engine::kit::rpc::{self, Failure, Id, Payload, Peer};
-use crate::engine::kit::{HostTool, Outbox, Protocol};
+use crate::engine::kit::{HostTool, Outbox, Protocol, Voice};
 use crate::engine::{Finish, prompt_hook};
 use crate::event::{Answer, ApprovalRequested, Decision, StopReason};
 use crate::process::Placeholders;
@@ -161,12 +161,8 @@ impl Protocol for Turn<'_> {
         self.send_steer(&text, parcel, None);
     }
 
-    fn open_answer(&mut self) -> Option<(String, impl FnMut(&[u8]) -> Option<String> + Send)> {
-        let is_running = !self.translator.is_stopped();
-        let open = self.translator.threads.main_answer().filter(|_| is_running)?;
-        Some((open.id.clone(), |line: &[u8]| {
-            more_of_answer(line, &open.key).inspect(|more| open.so_far.push_str(more))
-        }))
+    fn extend_text(&mut self, id: &str, voice: Voice, more: &str) -> bool {
+        !self.translator.is_stopped() && self.translator.threads.extend_text(id, voice, more)
     }
 
     fn can_steer(&self) -> bool {

@@ -8,12 +8,14 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use super::outbox::{Action, Outbox};
+use super::stencil::Stencil;
+use super::texts::Voice;
 use crate::Error;
 use crate::base::error::Logged;
 use crate::blocks::Blocks;
 use crate::engine::host_tools::STOPPING;
 use crate::engine::{Finish, TurnIo};
-use crate::event::{Answer, Steered};
+use crate::event::{AgentEvent, Answer, Steered};
 use crate::process::{Output, Process};
 
 /// How long a process gets to wind down after a cancel. The session allows a second.
@@ -57,11 +59,11 @@ pub trait Protocol: Send {
     /// Sends a message that the caller gave in mid-turn.
     fn steer(&mut self, _text: &str) {}
 
-    /// A short cut for streaming: the id of the main agent's open answer, and a reader that gives the text of a line
-    /// which only adds to it. Such lines are reported in runs, and do not come to [`take_line`](Self::take_line).
-    #[allow(clippy::type_complexity, reason = "a closure's type cannot be given a name")]
-    fn open_answer(&mut self) -> Option<(String, impl FnMut(&[u8]) -> Option<String> + Send)> {
-        None::<(_, fn(&[u8]) -> _)>
+    /// A short cut for streaming. After a line that gave only a delta of the text `id`, this takes the `more` of each line
+    /// that differs from it only in its text. Keep it, if you keep texts, and give `true` to have it reported. Otherwise
+    /// the line comes to [`take_line`](Self::take_line).
+    fn extend_text(&mut self, _id: &str, _voice: Voice, _more: &str) -> bool {
+        false
     }
 }
 
@@ -81,6 +83,26 @@ enum Finished {
     HostCall(Vec<u8>),
 }
 
+/// The lines that would add to the same text as the last one did.
+struct Repeats {
+    stencil: Stencil,
+    agent: Option<String>,
+    id: String,
+    voice: Voice,
+}
+
+impl Repeats {
+    /// There are none unless a delta is all that `line` has left in the `outbox`.
+    fn of(line: &[u8], outbox: &Outbox) -> Option<Self> {
+        let (agent, delta, voice) = match &outbox.actions[..] {
+            [(agent, Action::Emit(AgentEvent::TextDelta(delta)))] => (agent, delta, Voice::Text),
+            [(agent, Action::Emit(AgentEvent::ReasoningDelta(delta)))] => (agent, delta, Voice::Reasoning),
+            _ => return None,
+        };
+        Some(Self { stencil: Stencil::cut(line, &delta.text)?, agent: agent.clone(), id: delta.id.clone(), voice })
+    }
+}
+
 /// Runs a turn, whose prompt is in the protocol's outbox, until the protocol gives its outcome.
 ///
 /// After a cancel the process has 0.7 s to wind down, and the commands that it started in this turn are then killed.
@@ -91,6 +113,7 @@ pub async fn drive(process: &mut Process, protocol: &mut impl Protocol, io: &Tur
     let mut cancelled = pin!(io.cancelled());
     let mut steer = pin!(io.next_steer());
     let mut out_of_time = pin!(sleep(STOP_TIME));
+    let mut repeats = None;
     let cut_short = |outcome| Ending { outcome, is_settled: false };
     let ending = loop {
         if (protocol.outbox().must_stop || is_cancelled) && !std::mem::replace(&mut is_stopping, true) {
@@ -127,10 +150,11 @@ pub async fn drive(process: &mut Process, protocol: &mut impl Protocol, io: &Tur
                 protocol.steer(&text);
                 protocol.outbox().emit(None, Steered::new(text));
             }
-            output = process.next() => match pass_on_deltas(output, process, protocol, io).await {
+            output = process.next() => match pass_on_repeats(output, repeats.as_ref(), process, protocol, io).await {
                 Some(Output::Line(line)) => {
                     io.raw(&line).await;
                     protocol.take_line(&line).await;
+                    repeats = Repeats::of(&line, protocol.outbox()).filter(|_| !io.wants_raw());
                 }
                 Some(Output::Skipped(notice)) => io.emit(notice).await,
                 Some(Output::Exited(error)) => break cut_short(protocol.outcome_so_far().unwrap_or(Err(error))),
@@ -180,22 +204,24 @@ async fn carry_out(
     }
 }
 
-/// Reports, as one run, the deltas of the open answer that are ready now. Gives the output that ended the run.
-async fn pass_on_deltas(
+/// Reports, as one run, the `repeats` that are ready now. Gives the output that ended the run.
+async fn pass_on_repeats(
     first: Output,
+    repeats: Option<&Repeats>,
     process: &mut Process,
     protocol: &mut impl Protocol,
     io: &TurnIo,
 ) -> Option<Output> {
-    let Some((id, mut read)) = protocol.open_answer().filter(|_| !io.wants_raw()) else { return Some(first) };
+    let Some(Repeats { stencil, agent, id, voice }) = repeats else { return Some(first) };
     let (mut texts, mut bytes, mut next) = (Vec::new(), 0, Some(first));
     while let Some(Output::Line(line)) = &next
-        && let Some(text) = read(line)
+        && let Some(text) = stencil.read(line).filter(|text| protocol.extend_text(id, *voice, text))
     {
         bytes += line.len();
         texts.push(text);
         next = if bytes < RUN_BYTES { process.buffered().or_else(|| process.next().now_or_never()) } else { None };
     }
-    io.emit_deltas(&id, false, texts).await;
+    let sub_agent = agent.clone().map(|agent| io.sub_agent(agent));
+    sub_agent.as_ref().unwrap_or(io).emit_deltas(id, *voice == Voice::Reasoning, texts).await;
     next
 }

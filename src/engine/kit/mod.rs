@@ -16,12 +16,15 @@
 mod driver;
 mod outbox;
 mod state;
+mod stencil;
 mod texts;
 mod warm;
 
 pub use driver::{Ending, Protocol, drive};
 pub use outbox::Outbox;
 pub use state::SavedState;
+#[cfg(feature = "direct")]
+pub(crate) use stencil::Stencil;
 pub use texts::{OpenText, OpenTexts, Voice};
 pub use warm::WarmProcess;
 

@@ -68,9 +68,10 @@ impl<K, X> OpenTexts<K, X> {
         &mut self.0[index]
     }
 
-    /// The text that was opened last, if it is an answer.
-    pub(crate) fn last_answer(&mut self) -> Option<&mut OpenText<K, X>> {
-        self.0.last_mut().filter(|text| text.voice == Voice::Text)
+    /// Adds to the text with this `id`, and says whether it is open. It serves [`Protocol::extend_text`](super::Protocol::extend_text).
+    pub fn extend(&mut self, id: &str, voice: Voice, more: &str) -> bool {
+        let open = self.0.iter_mut().rfind(|text| text.voice == voice && text.id == id);
+        open.map(|text| text.so_far.push_str(more)).is_some()
     }
 
     /// Removes the oldest text that `is_it` picks.

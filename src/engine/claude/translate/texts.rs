@@ -31,13 +31,6 @@ impl Texts {
         *self = Self { begun: self.begun, ..Self::default() };
     }
 
-    /// The id and the block index of the latest text, if it is an answer of the main agent's and still open. More of
-    /// it changes nothing here, so the driver need not pass it through.
-    pub fn open_answer(&self) -> Option<(&str, u32)> {
-        let open = self.open.last().filter(|open| open.key.0.is_none() && open.voice == Voice::Text)?;
-        Some((&open.id, open.key.1))
-    }
-
     pub fn delta(&mut self, out: &mut Outbox, place: Place, voice: Voice, text: String) {
         if !text.is_empty() {
             self.release(out);

@@ -8,7 +8,7 @@ use super::super::failure;
 use super::super::wire::{AgentCall, Turn, TurnStatus};
 use super::tools;
 use super::usage::{Meter, Reading};
-use crate::engine::kit::{OpenText, OpenTexts, Outbox, Voice};
+use crate::engine::kit::{OpenTexts, Outbox, Voice};
 use crate::event::{AgentEvent, Text, ToolCompleted, ToolKind, ToolStarted, ToolStatus};
 
 const SPAWN: &str = "spawnAgent";
@@ -56,8 +56,8 @@ impl Threads {
         self.by_id.get(&self.main)?.turn.as_deref()
     }
 
-    pub fn main_answer(&mut self) -> Option<&mut OpenText<String>> {
-        self.by_id.get_mut(&self.main).filter(|thread| thread.turn.is_some())?.texts.last_answer()
+    pub fn extend_text(&mut self, id: &str, voice: Voice, more: &str) -> bool {
+        self.by_id.values_mut().any(|thread| thread.texts.extend(id, voice, more))
     }
 
     pub fn main_reading(&self) -> Option<Reading> {

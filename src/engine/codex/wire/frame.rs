@@ -52,21 +52,3 @@ impl Frame {
         Self::Other
     }
 }
-
-/// The text of a line that only adds to the answer `item`. Nearly all lines are such, so this reads no more than it must.
-pub fn more_of_answer(line: &[u8], item: &str) -> Option<String> {
-    #[derive(serde::Deserialize)]
-    struct Line<'a> {
-        method: &'a str,
-        #[serde(borrow)]
-        params: Delta<'a>,
-    }
-    #[derive(serde::Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Delta<'a> {
-        item_id: &'a str,
-        delta: String,
-    }
-    let Line { method, params } = serde_json::from_str(str::from_utf8(line).ok()?).ok()?;
-    (method == "item/agentMessage/delta" && params.item_id == item).then_some(params.delta)
-}

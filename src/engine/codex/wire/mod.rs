@@ -6,7 +6,7 @@ mod notification;
 mod reply;
 mod request;
 
-pub(super) use frame::{Frame, more_of_answer};
+pub(super) use frame::Frame;
 pub(super) use item::*;
 pub(super) use notification::*;
 pub(super) use reply::*;

@@ -295,6 +295,7 @@ impl Decoder for MessageDecoder {
             _ => Frame::Other,
         };
         progress.is_done |= matches!(frame, Frame::Message(_) | Frame::MessageStop);
+        progress.was_only_text = matches!(frame, Frame::ContentBlockDelta { .. });
         Ok(match frame {
             Frame::MessageStart { message } | Frame::Message(message) => self.take_message(message, progress)?,
             Frame::ContentBlockStart { index, content_block } => Vec::from_iter(self.start(index, content_block)),
@@ -302,6 +303,10 @@ impl Decoder for MessageDecoder {
             Frame::MessageDelta { delta, usage } => self.take_message(WholeMessage { usage, ..delta }, progress)?,
             Frame::MessageStop | Frame::Other => Vec::new(),
         })
+    }
+
+    fn extend_answer(&mut self, block: usize, more: &str) {
+        self.extend(block, BlockDelta::Text { text: more.to_owned() });
     }
 
     fn into_parts(self: Box<Self>) -> Vec<Part> {

@@ -179,6 +179,7 @@ impl Decoder for LineDecoder {
             });
         }
         let Fragment { content, thinking, tool_calls } = line.message;
+        progress.was_only_text = thinking.is_empty() && tool_calls.is_empty();
         if !thinking.is_empty() {
             append_text(&mut self.native, "thinking", &thinking);
         }
@@ -193,6 +194,10 @@ impl Decoder for LineDecoder {
         }
         let delta = |block, voice, text| Delta { block, voice, text };
         Ok(vec![delta(0, Voice::Reasoning, thinking), delta(1, Voice::Text, content)])
+    }
+
+    fn extend_answer(&mut self, _: usize, more: &str) {
+        self.text.push_str(more);
     }
 
     fn into_parts(self: Box<Self>) -> Vec<Part> {

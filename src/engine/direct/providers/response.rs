@@ -10,6 +10,7 @@ use sse_stream::{Sse, SseByteStream};
 use super::wire::{Decoder, Progress, Wire};
 use super::{Delta, Reply, failure};
 use crate::base::lock;
+use crate::engine::kit::{Stencil, Voice};
 use crate::event::StopReason;
 use crate::{Error, ErrorKind};
 
@@ -28,6 +29,8 @@ pub(crate) struct Response {
     is_stream: bool,
     decoder: Box<dyn Decoder>,
     progress: Progress,
+    /// That of the last payload and its block, if it only added to an answer.
+    stencil: Option<(Stencil, usize)>,
 }
 
 impl Response {
@@ -51,7 +54,14 @@ impl Response {
                 Ok(text.into())
             });
         let events = SseByteStream::new(body.boxed());
-        Self { events, pending, is_stream: false, decoder: (wire.decoder)(), progress: Progress::default() }
+        Self {
+            events,
+            pending,
+            is_stream: false,
+            decoder: (wire.decoder)(),
+            progress: Progress::default(),
+            stencil: None,
+        }
     }
 
     pub(crate) async fn next_payload(&mut self) -> Result<Option<Vec<u8>>, Error> {
@@ -69,7 +79,17 @@ impl Response {
     }
 
     pub(crate) fn decode(&mut self, payload: &[u8]) -> Result<Vec<Delta>, Error> {
+        if let Some((stencil, block)) = &self.stencil
+            && let Some(text) = stencil.read(payload)
+        {
+            self.decoder.extend_answer(*block, &text);
+            return Ok(vec![Delta { block: *block, voice: Voice::Text, text }]);
+        }
         let deltas = self.decoder.take(payload, &mut self.progress)?;
+        let was_only_text = std::mem::take(&mut self.progress.was_only_text);
+        let only_text =
+            deltas.last().filter(|last| was_only_text && last.voice == Voice::Text && !last.text.is_empty());
+        self.stencil = only_text.and_then(|delta| Some((Stencil::cut(payload, &delta.text)?, delta.block)));
         if !self.is_stream && !self.progress.is_done {
             return Err(failure::of_stray_body(payload));
         }
@@ -84,7 +104,7 @@ impl Response {
     }
 
     pub(super) fn into_reply(self) -> Result<Reply, Error> {
-        let Progress { stop, is_refusal, usage, is_done, explanation } = self.progress;
+        let Progress { stop, is_refusal, usage, is_done, explanation, .. } = self.progress;
         let stop = stop.or(is_done.then_some(StopReason::EndTurn));
         let stop = stop.ok_or_else(|| Error::new(ErrorKind::Network, "the stream ended before the answer did"))?;
         let (mut parts, stop) = (self.decoder.into_parts(), if is_refusal { StopReason::Refusal } else { stop });

@@ -26,6 +26,8 @@ pub(super) struct Wire {
 /// Puts the parts of a [`Reply`] together from a response's payloads, with no I/O.
 pub(super) trait Decoder: Send {
     fn take(&mut self, payload: &[u8], progress: &mut Progress) -> Result<Vec<Delta>, Error>;
+    /// Adds to the answer in `block`, for a payload that repeats one which was [only text](Progress::was_only_text).
+    fn extend_answer(&mut self, block: usize, more: &str);
     fn into_parts(self: Box<Self>) -> Vec<Part>;
 }
 
@@ -39,6 +41,8 @@ pub(super) struct Progress {
     pub usage: Option<Usage>,
     /// Whether the stream has said that nothing follows.
     pub is_done: bool,
+    /// Whether the last payload did nothing but add to an answer.
+    pub was_only_text: bool,
 }
 
 /// Adds to a text field of a provider's own block.

@@ -139,6 +139,10 @@ impl Decoder for ChunkDecoder {
         Ok(choice.delta.or(choice.message).map(|fragment| self.take_fragment(fragment, progress)).unwrap_or_default())
     }
 
+    fn extend_answer(&mut self, _: usize, more: &str) {
+        self.text.push_str(more);
+    }
+
     fn into_parts(self: Box<Self>) -> Vec<Part> {
         let native = (!self.native.is_empty()).then_some(Part::Native { fields: self.native });
         let text = (!self.text.is_empty()).then_some(Part::Text { text: self.text });
@@ -149,6 +153,7 @@ impl Decoder for ChunkDecoder {
 
 impl ChunkDecoder {
     fn take_fragment(&mut self, fragment: Fragment, progress: &mut Progress) -> Vec<Delta> {
+        let lists = [fragment.reasoning_details.as_ref().map(Vec::len), fragment.tool_calls.as_ref().map(Vec::len)];
         // A server that sends both fields sends the same words in each.
         let mut reasoning = String::new();
         for (name, text) in [("reasoning", fragment.reasoning), ("reasoning_content", fragment.reasoning_content)] {
@@ -176,6 +181,7 @@ impl ChunkDecoder {
             text.push_str(&refusal);
         }
         self.text.push_str(&text);
+        progress.was_only_text = reasoning.is_empty() && lists.iter().flatten().all(|length| *length == 0);
         vec![Delta { block: 0, voice: Voice::Reasoning, text: reasoning }, Delta { block: 0, voice: Voice::Text, text }]
     }
 

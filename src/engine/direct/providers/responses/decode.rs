@@ -112,6 +112,7 @@ impl Decoder for EventDecoder {
             }
             (name @ ("output_text.delta" | "refusal.delta"), .., Some(Value::String(text))) => {
                 progress.is_refusal |= name == "refusal.delta";
+                progress.was_only_text = true;
                 (Voice::Text, text)
             }
             ("reasoning_summary_text.delta" | "reasoning_text.delta", .., Some(Value::String(text))) => {
@@ -124,6 +125,10 @@ impl Decoder for EventDecoder {
         };
         let block = self.position(event.output_index, event.item_id);
         Ok(vec![self.show(block, voice, text)])
+    }
+
+    fn extend_answer(&mut self, block: usize, more: &str) {
+        self.slots[block].text.push_str(more);
     }
 
     fn into_parts(self: Box<Self>) -> Vec<Part> {
