@@ -4,7 +4,8 @@ use std::ffi::OsStr;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
-use std::time::Instant;
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use kinet::testing::{Rig, Scenario, Target};
@@ -51,6 +52,26 @@ pub fn run(command: &mut Command, proof: &str) -> Result<f64> {
         ensure!(did_it, "{:?} did not print {proof}: {}", command.get_program(), String::from_utf8_lossy(&output));
         Ok(())
     })
+}
+
+/// The kernel's high-water mark in MiB, as last seen before the process ended.
+pub fn watch_memory(child: &Child) -> JoinHandle<Option<f64>> {
+    let status = format!("/proc/{}/status", child.id());
+    let look = move || {
+        std::thread::sleep(Duration::from_micros(500));
+        let text = std::fs::read_to_string(&status).ok()?;
+        text.split_once("VmHWM:")?.1.split_whitespace().next()?.parse::<f64>().ok()
+    };
+    std::thread::spawn(|| std::iter::from_fn(look).last().map(|kibibytes| kibibytes / 1024.0))
+}
+
+/// Runs a command once more, since watching it would disturb a time.
+pub fn print_peak_memory(mut command: Command) -> Result<()> {
+    let child = command.spawn()?;
+    let watcher = watch_memory(&child);
+    ensure!(child.wait_with_output()?.status.success(), "{:?} failed", command.get_program());
+    println!("  peak memory: {:.0} MiB", watcher.join().ok().flatten().context("no figure for memory")?);
+    Ok(())
 }
 
 /// The median of each contender. They take turns, in an order that rotates, after one round that does not count.

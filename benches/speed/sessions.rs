@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use kinet::testing::Target;
 use serde_json::Value;
 
-use crate::measure::{KINET, block_on, command, compare, rig, run};
+use crate::measure::{KINET, block_on, command, compare, print_peak_memory, rig, run};
 
 pub fn sessions(scale: usize) -> Result<()> {
     stored(10_000 * scale)?;
@@ -71,6 +71,6 @@ fn stored(count: usize) -> Result<()> {
             .try_for_each(|name| std::fs::copy(first.join(name), copy.join(name)).map(drop))?;
     }
     let mut list = command(&rig, KINET, &["sessions", "list"]);
-    compare(&format!("kinet sessions list, of {count}"), 11, &mut [("kinet", Box::new(|| run(&mut list, "Hello")))])
-        .map(drop)
+    compare(&format!("kinet sessions list, of {count}"), 11, &mut [("kinet", Box::new(|| run(&mut list, "Hello")))])?;
+    print_peak_memory(list)
 }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use kinet::Runner;
 use kinet::testing::{Rig, Target};
 
-use crate::measure::{Contender, KINET, Talker, block_on, command, compare, rig, run, timed};
+use crate::measure::{Contender, KINET, Talker, block_on, command, compare, print_peak_memory, rig, run, timed};
 use crate::stand_in;
 
 /// A repository with rules, docs, and `files` source files, 50 to a folder.
@@ -46,6 +46,7 @@ pub fn context(scale: usize) -> Result<()> {
     {
         let contender = |name, rig| repeated(name, command(rig, KINET, arguments), "KINET.md");
         compare(title, rounds, &mut [contender("1000 files", &small), contender(&many, &large)])?;
+        print_peak_memory(command(&large, KINET, arguments))?;
     }
     Ok(())
 }
@@ -93,7 +94,7 @@ pub fn index(scale: usize) -> Result<()> {
     compare(&format!("kinet index, {files} source files"), if scale == 1 { 7 } else { 3 }, &mut contenders)?;
     drop(contenders);
     println!("  cores busy when cold: {:.2} of {}", busy / elapsed, std::thread::available_parallelism()?);
-    Ok(())
+    print_peak_memory(command(&rig, KINET, &["index", "--rebuild"]))
 }
 
 fn on_stand_in(rig: &Rig, arguments: &[&str]) -> Result<Command> {
@@ -119,6 +120,7 @@ pub fn recall(scale: usize) -> Result<()> {
     ];
     compare("Recall in one turn on a stand-in CLI, whole process", 11, &mut contenders)?;
     println!("  the first such turn, which builds the cache: {first:.0} ms");
+    print_peak_memory(on_stand_in(&full, &["run", prompt])?)?;
     // A checkpoint would look at each memory's file too.
     let chat = |rig| Talker::start(&mut on_stand_in(rig, &["chat", "--no-checkpoints"])?);
     let (mut without, mut with) = (chat(&empty)?, chat(&full)?);

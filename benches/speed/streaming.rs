@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use kinet::testing::{Cli, Rig, Target};
 use memchr::memmem;
 
-use crate::measure::{Contender, KINET, command, compare, percentile, rig, timed};
+use crate::measure::{Contender, KINET, command, compare, percentile, rig, timed, watch_memory};
 use crate::stand_in;
 use crate::turns::peer;
 
@@ -62,24 +62,13 @@ pub fn flood(scale: usize) -> Result<()> {
     let mut first = None;
     for (name, mut command) in wrappers(&rig, &script)? {
         let child = command.spawn()?;
-        let status = format!("/proc/{}/status", child.id());
-        let watcher = std::thread::spawn(move || peak_mebibytes(&status));
+        let watcher = watch_memory(&child);
         std::thread::sleep(Duration::from_secs(5));
         drain(child, deltas)?;
         let peak = watcher.join().ok().flatten().context("no figure for memory")?;
         println!("  {name:<28} {peak:>8.1} MiB {:>7.2}x", peak / *first.get_or_insert(peak));
     }
     Ok(())
-}
-
-/// The kernel's high-water mark, as last seen before the process ended.
-fn peak_mebibytes(status: &str) -> Option<f64> {
-    let look = || {
-        std::thread::sleep(Duration::from_micros(500));
-        let text = std::fs::read_to_string(status).ok()?;
-        text.split_once("VmHWM:")?.1.split_whitespace().next()?.parse::<f64>().ok()
-    };
-    std::iter::from_fn(look).last().map(|kibibytes| kibibytes / 1024.0)
 }
 
 pub fn latency() -> Result<()> {
