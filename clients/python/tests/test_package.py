@@ -25,6 +25,13 @@ def test_the_wheel_holds_the_binary_and_the_licences(model: ScriptedModel) -> No
     assert licences == {name: (CHECKOUT / name).read_text() for name in ("LICENSE-APACHE", "LICENSE-MIT")}
 
 
+def test_the_installed_command_runs_the_demo(model: ScriptedModel, project: Path) -> None:
+    command = Path(sys.executable).with_name("kinet")
+    assert "Where each block landed" in subprocess.check_output(
+        [command, "demo"], cwd=project, env=model.env, text=True
+    )
+
+
 def test_a_plain_turn_imports_nothing_heavy(model: ScriptedModel, project: Path) -> None:
     program = f"import kinet, sys; kinet.run('Hi', **{DIRECT}); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", program], env=model.env, text=True).split()

@@ -41,6 +41,10 @@ test("the installed packages", async (t) => {
     }
   });
 
+  await t.test("run the demo", async () => {
+    assert.match(await succeed("node_modules/.bin/kinet", ["demo"], { cwd, env }), /Where each block landed/);
+  });
+
   for (const engine of ENGINES) {
     for (const transport of TRANSPORTS) {
       await t.test(`run a tool with an approval on ${engine}, over ${transport}`, async (t) => {
