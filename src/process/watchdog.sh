@@ -17,14 +17,21 @@ signal_all() {
     done
 }
 
+remove_scratch() {
+    while [ "$1" != -- ]; do
+        rm -rf -- "$1"
+        shift
+    done
+}
+
 signal_all TERM
-while [ "$1" != -- ]; do
-    rm -rf -- "$1"
-    shift
-done
-shift
+remove_scratch "$@"
 sleep 1
 signal_all KILL
+# A process that was winding down may have written there again.
+remove_scratch "$@"
+while [ "$1" != -- ]; do shift; done
+shift
 
 # Only now, since a placeholder guards its name for as long as a command lives. Another session may hold it too.
 for folder; do

@@ -76,9 +76,10 @@ async fn no_placeholder_stays_even_after_a_kill(target: Target) -> Result<()> {
     signal(child.id(), Signal::KILL)?;
     child.wait().await?;
     let scratch = || entries(&rig.home().with_file_name("tmp")).into_iter().filter(|name| name.starts_with("kinet"));
-    let left = || (entries(rig.project()), processes(&rig), scratch().count());
-    comes_to_hold(|| left() == (before.clone(), Vec::new(), 0)).await;
-    assert_eq!(left(), (before, Vec::new(), 0));
+    let left = || (entries(rig.project()), processes(&rig), Vec::from_iter(scratch()));
+    let clean = (before, Vec::new(), Vec::new());
+    comes_to_hold(|| left() == clean).await;
+    assert_eq!(left(), clean);
     Ok(())
 }
 in_sandboxes!(no_placeholder_stays_even_after_a_kill);
