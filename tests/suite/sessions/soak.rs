@@ -41,8 +41,9 @@ async fn soak(target: Target, agent: Option<&'static str>) -> Result<()> {
     rig.write(".cursorrules", "A rule. ".repeat(4_500))?;
     let inner = format!("{KINET} acp -e direct -m openai/scripted --access full --no-discovery");
     // Its sessions go elsewhere, since nobody deletes them.
-    let manifest =
-        format!("protocol = 'acp'\ncommand = 'env KINET_HOME={} {inner}'", rig.home().join("inner").display());
+    let own = rig.home().join("inner");
+    std::fs::create_dir(&own)?;
+    let manifest = format!("protocol = 'acp'\ncommand = 'env KINET_HOME={own:?} {inner}'\nneeds.folders = [{own:?}]");
     rig.write("../home/.kinet/engines/agent.toml", manifest)?;
     rig.write("../home/.kinet/engines/missing.toml", "protocol = 'acp'\ncommand = '/no/such/agent'")?;
     let mut served = Served::start(&rig, &["--access", "full"]).await?;
@@ -61,7 +62,7 @@ async fn soak(target: Target, agent: Option<&'static str>) -> Result<()> {
 
     let count = |outcome| soak.outcomes.iter().filter(|seen| **seen == outcome).count();
     let [completed, cancelled, failed] = [Outcome::Completed, Outcome::Cancelled, Outcome::Failed].map(count);
-    let (engine, kills) = (soak.rig.target().engine(), soak.kills);
+    let (engine, kills) = (agent.unwrap_or(soak.rig.target().engine()), soak.kills);
     let story = format!(
         "{engine}: {completed} completed, {cancelled} cancelled, {failed} failed, {kills} kills\n{before:?}\n{after:?}"
     );
@@ -133,7 +134,9 @@ impl Soak {
             events.extend(reader.rest_of_turn().await?);
         }
         check_grammar(&events)?;
-        self.outcomes.push(ending(&events).outcome);
+        let end = ending(&events);
+        anyhow::ensure!(end.outcome != Outcome::Failed || self.kills > 0, "a turn failed by itself: {:?}", end.error);
+        self.outcomes.push(end.outcome);
         if mishap == 5 {
             self.served.call(&format!("POST /sessions/{id}/ops"), json!({ "type": "undo" })).await?;
             events.extend(reader.until(|event| matches!(event, AgentEvent::Reverted(_))).await?);
@@ -141,9 +144,13 @@ impl Soak {
         seq(&events)
     }
 
-    /// Kills the fixture CLI, or else the command that it runs.
+    /// Kills the agent or the fixture CLI, or else the command that it runs.
     fn kill_engine(&mut self) {
-        let start = if self.rig.fixture().is_some() { format!("{KINET} fixture ") } else { "echo over".to_owned() };
+        let start = match (self.agent, self.rig.fixture()) {
+            (Some(_), _) => format!("{KINET} acp "),
+            (None, Some(_)) => format!("{KINET} fixture "),
+            (None, None) => "echo over".to_owned(),
+        };
         for (id, _) in processes(&self.rig).into_iter().filter(|(_, command)| command.contains(&start)) {
             self.kills += usize::from(signal(Some(id.cast_unsigned()), Signal::KILL).is_ok());
         }
