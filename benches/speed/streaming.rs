@@ -44,7 +44,10 @@ pub fn flood(scale: usize) -> Result<()> {
     {
         let mut kinet = command(&rig, KINET, &["run", "--json", "--access", "full", "-e", engine, "Hello"]);
         stand_in::connect(&mut kinet, &script)?;
-        if engine == "direct" {
+        if engine == "direct" && scale > 1 {
+            println!("Direct is left out, since so many deltas would pass its limit for one response.");
+            continue;
+        } else if engine == "direct" {
             kinet.args(["-m", "openai/m"]).env("OPENAI_BASE_URL", stand_in::serve_model(deltas)?);
         }
         commands.push((name, kinet));
