@@ -63,7 +63,9 @@ pub fn flood(scale: usize) -> Result<()> {
 
     println!("\nPeak memory in that flood, with the reader stalled for 5 s");
     let mut first = None;
-    for (name, mut command) in wrappers(&rig, &script)? {
+    // After a stall in a larger flood, the Claude SDK takes many minutes to catch up.
+    let can_stall = |(name, _): &(&str, Command)| scale == 1 || *name != "the Claude SDK";
+    for (name, mut command) in wrappers(&rig, &script)?.into_iter().filter(can_stall) {
         let child = command.spawn()?;
         let watcher = watch_memory(&child);
         std::thread::sleep(Duration::from_secs(5));
