@@ -1,6 +1,6 @@
 //! Updates as events. It does no I/O.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -61,9 +61,9 @@ pub(super) struct Translator<'a> {
     pub texts: OpenTexts<String>,
     #[new(default)]
     text_count: u32,
-    /// The message that holds a compaction's summary.
+    /// The messages that hold a compaction's summary. One's text may come after the next is announced.
     #[new(default)]
-    summary: Option<String>,
+    summaries: HashSet<String>,
 }
 
 impl Translator<'_> {
@@ -93,13 +93,13 @@ impl Translator<'_> {
         if let Some(counts) = meta.usage {
             self.count(counts, Tokens::EachRequest);
             return Some(Signal::Answered);
-        } else if meta.summary.is_some() {
-            return (std::mem::replace(&mut self.summary, meta.summary) != self.summary).then(|| self.compacted(None));
+        } else if let Some(summary) = meta.summary {
+            return self.summaries.insert(summary).then(|| self.compacted(None));
         } else if meta.retry && !meta.reset || self.dialect.retry_sign.iter().any(is_sign) {
             let reason = meta.reason.unwrap_or(text);
             self.retry(&reason);
             return Some(Signal::Retrying(reason));
-        } else if text.is_empty() || message_id.is_some() && message_id == self.summary {
+        } else if text.is_empty() || message_id.as_ref().is_some_and(|id| self.summaries.contains(id)) {
             return None;
         }
         let key = message_id.unwrap_or_default();
@@ -206,7 +206,7 @@ impl Translator<'_> {
         state.unmeasured_bytes = 0;
         self.out.emit(None, Usage { context_tokens: Some(used), context_window: size, cost_usd, ..Usage::default() });
         // The protocol has no word for a compaction, but a conversation shrinks for no other reason.
-        let has_shrunk = used < before - before / 4 && self.summary.is_none();
+        let has_shrunk = used < before - before / 4 && self.summaries.is_empty();
         Some(if has_shrunk { self.compacted(Some((before, used))) } else { Signal::Answered })
     }
 
