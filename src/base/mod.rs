@@ -7,7 +7,13 @@ pub(crate) mod redact;
 pub(crate) mod secrets;
 pub(crate) mod text;
 
+use std::cell::Cell;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+
+thread_local! {
+    /// Whether this thread is doing the work of [`off_runtime`].
+    static MAY_BLOCK: Cell<bool> = const { Cell::new(false) };
+}
 
 /// Locks a mutex even if a holder panicked, so that one failed task does not take the rest with it.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -16,6 +22,12 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// Runs `work` on a thread that may block. Dropping the future leaves it to end by itself, so a cancel need not wait.
 pub(crate) async fn off_runtime<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    let work = move || {
+        MAY_BLOCK.set(true);
+        let value = work();
+        MAY_BLOCK.set(false);
+        value
+    };
     match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
         Ok(value) => value,
         Err(Ok(panic)) => std::panic::resume_unwind(panic),
@@ -24,14 +36,16 @@ pub(crate) async fn off_runtime<T: Send + 'static>(work: impl FnOnce() -> T + Se
     }
 }
 
-/// Holds a value whose `Drop` blocks.
+/// Holds a value whose `Drop` blocks. To wait for that, drop it in [`off_runtime`].
 #[derive(Debug)]
 pub(crate) struct DropOffRuntime<T: Send + 'static>(pub Option<T>);
 
 impl<T: Send + 'static> Drop for DropOffRuntime<T> {
     fn drop(&mut self) {
         // A runtime that is shutting down drops the closure instead of running it, which has the same effect.
-        if let (Some(value), Ok(runtime)) = (self.0.take(), tokio::runtime::Handle::try_current()) {
+        if let (Some(value), Ok(runtime)) = (self.0.take(), tokio::runtime::Handle::try_current())
+            && !MAY_BLOCK.get()
+        {
             runtime.spawn_blocking(move || drop(value));
         }
     }
@@ -53,4 +67,21 @@ pub(crate) fn on_all_cores<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R
         }
         mapped
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_that_is_dropped_off_the_runtime_is_gone_at_once() {
+        // With one thread, a second task could only run after the first.
+        let runtime = tokio::runtime::Builder::new_current_thread().max_blocking_threads(1).build().unwrap();
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().to_owned();
+        assert!(!runtime.block_on(off_runtime(move || {
+            drop(DropOffRuntime(Some(folder)));
+            path.exists()
+        })));
+    }
 }

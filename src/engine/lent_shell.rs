@@ -60,7 +60,7 @@ impl LentShell {
         confinement.paths.insert(folder.to_owned(), Permit::Hide);
         let shell = Self {
             path: folder.join("bin/bash"),
-            sandbox: is_confined.then(|| Sandbox::probe(environment, &confinement)),
+            sandbox: is_confined.then(|| Sandbox::locate(environment, &confinement)),
             clearing: format!("unset BASH_ENV {}\nexport PATH={search_path} SHELL={bash} TMPDIR={tmp}", keys.join(" ")),
             temporary: temporary.to_owned(),
             environment: bounds.without_keys(environment),
@@ -69,6 +69,12 @@ impl LentShell {
         };
         files::create_private_dir(&folder.join("bin"))?;
         shell.rest().map(|()| shell)
+    }
+
+    /// Tries its sandbox, which is best done while the agent starts. Until then, one that fails lets no command run.
+    pub(super) fn prove(mut self) -> Result<Self, Error> {
+        self.sandbox = self.sandbox.map(|found| found?.prove());
+        if matches!(self.sandbox, Some(Err(_))) { self.rest().map(|()| self) } else { Ok(self) }
     }
 
     /// Makes it the shell that an agent with this `environment` finds.
@@ -158,6 +164,26 @@ impl Tool for LeaveSandbox {
             Some(End::Exited(0)) => Ok(output.into()),
             Some(End::Exited(code)) => Err(Error::invalid(format!("{output}\n[exit status {code}]"))),
             _ => Err(Error::invalid(format!("{output}\n[stopped at the time limit of {} s]", TIME_LIMIT.as_secs()))),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_status_is_taken_once_and_is_unknown_if_commands_that_overlap_end_differently() {
+        let (folder, mut bounds) = (tempfile::tempdir().unwrap(), Bounds::default());
+        bounds.access = Access::Full;
+        let shell = LentShell::new(folder.path(), folder.path(), &bounds, &Environment::default(), Vec::new()).unwrap();
+        let run =
+            |line: &str| std::process::Command::new("/bin/sh").arg(&shell.path).args(["-c", line]).status().unwrap();
+        run("exit 3");
+        assert_eq!([shell.take_status(), shell.take_status()], [Some(3), None]);
+        for (other, known) in [(3, Some(3)), (0, None)] {
+            run(&format!("/bin/sh {} -c 'exit {other}'; exit 3", quoted(&shell.path)));
+            assert_eq!(shell.take_status(), known);
         }
     }
 }

@@ -39,6 +39,16 @@ pub(super) fn is_trusted(setup: &Setup) -> bool {
 pub(super) async fn start(executable: &Executable, setup: &Setup, standing: &str) -> Result<(Process, Site), Error> {
     let (own, given) = (executable.clone(), setup.clone());
     let (executable, mut site) = off_runtime(move || furnish(own, &given)).await?;
+    let command = executable.command(&setup.cwd).await?;
+    let process = match &site.confines {
+        Some(confines) => confines.spawn(command.as_std(), ScratchFiles::default()).await?,
+        None => {
+            let guarded: Vec<_> = setup.bounds.confinement.guarded().cloned().collect();
+            Process::spawn_guarding(command, ScratchFiles::default(), &guarded)?
+        }
+    };
+    let shell = site.shell.take();
+    site.shell = off_runtime(|| shell.map(LentShell::prove).transpose()).await?;
     let (manifest, folder) = (&executable.manifest, site.folder.path().join("kinet"));
     if is_trusted(setup) || !manifest.acp.servers_need_trust {
         let way_out = site.shell.as_ref().and_then(|shell| shell.way_out(setup));
@@ -50,14 +60,6 @@ pub(super) async fn start(executable: &Executable, setup: &Setup, standing: &str
             site.server = Some(server.map_err(|cause| Error::storage("make a pipe in", &folder, &cause))?);
         }
     }
-    let command = executable.command(&setup.cwd).await?;
-    let process = match &site.confines {
-        Some(confines) => confines.spawn(command.as_std(), ScratchFiles::default()).await?,
-        None => {
-            let guarded: Vec<_> = setup.bounds.confinement.guarded().cloned().collect();
-            Process::spawn_guarding(command, ScratchFiles::default(), &guarded)?
-        }
-    };
     Ok((process, site))
 }
 

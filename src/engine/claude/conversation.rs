@@ -10,13 +10,11 @@ use tokio_util::sync::CancellationToken;
 use super::control::Control;
 use super::in_time::InTime;
 use super::launch::{self, LaunchOptions, Resume};
-use super::sandbox::Confines;
 use super::state::State;
 use super::translate::Translator;
 use super::turn::Turn;
 use super::{schema, send, version};
 use crate::base::error::Logged;
-use crate::base::off_runtime;
 use crate::blocks::{Blocks, Happened, Receipt};
 use crate::engine::executable::Executable;
 use crate::engine::kit::{HostTool, Process, SavedState, WarmProcess, drive};
@@ -91,9 +89,7 @@ impl ClaudeConversation {
         let resume = self.state.session.as_deref().map(|session| Resume { session, fork, until });
         let (cwd, tasks) = (self.setup.cwd.clone(), self.state.tasks.clone());
         let translator = Translator::new(cwd, tasks, HostTool::all(&self.setup), resume.is_some());
-        let (setup, executable) = (self.setup.clone(), self.executable.clone());
-        let confines = off_runtime(move || Confines::new(&setup, &executable)).await?;
-        let process = launch::start(&self.executable, &self.setup, &options, &confines, resume).await?;
+        let (process, confines) = launch::start(&self.executable, &self.setup, &options, resume).await?;
         Ok((process, Control::new(options, translator, self.setup.clone(), confines)))
     }
 }

@@ -1,17 +1,20 @@
 //! The command line that starts Claude Code.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 use tokio::process::Command;
 
-use super::sandbox::Confines;
+use super::sandbox::{Confines, FindSandbox};
 use super::{access, schema, send, settings, tunnel};
 use crate::Error;
+use crate::base::off_runtime;
 use crate::engine::executable::Executable;
 use crate::engine::kit::{HostTool, Process, ScratchFiles};
 use crate::engine::{McpServer, Setup, Trust};
 use crate::event::Access;
+use crate::process::Sandbox;
 
 /// Tools that would change the permission mode, move the work out of the workspace, or start turns of their own.
 const UNFIT_TOOLS: &str = "EnterPlanMode,ExitPlanMode,EnterWorktree,ExitWorktree,CronCreate,ScheduleWakeup,Monitor";
@@ -29,6 +32,7 @@ pub(super) struct LaunchOptions {
 }
 
 /// The conversation that a launch goes on from.
+#[derive(Clone, Copy)]
 pub(super) struct Resume<'a> {
     pub session: &'a str,
     pub fork: bool,
@@ -43,6 +47,27 @@ struct Launch {
 
 /// Starts the CLI for a conversation, without waiting for it.
 pub(super) async fn start(
+    executable: &Executable,
+    setup: &Arc<Setup>,
+    options: &LaunchOptions,
+    resume: Option<Resume<'_>>,
+) -> Result<(Process, Confines), Error> {
+    let confine = |find: FindSandbox| {
+        let (setup, executable) = (setup.clone(), executable.clone());
+        off_runtime(move || Confines::new(&setup, &executable, find))
+    };
+    let hoped = confine(Sandbox::locate).await?;
+    let process = spawn(executable, setup, options, &hoped, resume).await?;
+    // With user namespaces off, the CLI would claim a sandbox and fail every command. That is tried while it starts.
+    let proven = confine(Sandbox::probe).await?;
+    if proven.missing == hoped.missing {
+        return Ok((process, hoped));
+    }
+    drop(process);
+    Ok((spawn(executable, setup, options, &proven, resume).await?, proven))
+}
+
+async fn spawn(
     executable: &Executable,
     setup: &Setup,
     options: &LaunchOptions,

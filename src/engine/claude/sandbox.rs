@@ -9,7 +9,7 @@ use super::settings;
 use crate::engine::Setup;
 use crate::engine::executable::Executable;
 use crate::event::Access;
-use crate::process::{Permit, Sandbox};
+use crate::process::{Confinement, Permit, Sandbox};
 use crate::{Environment, Error, ErrorKind};
 
 /// The folders that the CLI makes for its own use in the working directory and in the main checkout, and leaves there.
@@ -19,6 +19,8 @@ const ALSO_GUARDED: [&[&str]; 2] = [
     &[".bash_profile", ".bashrc", ".profile", ".zprofile", ".zshrc"],
     &[".gitconfig", ".gitmodules", ".idea", ".ripgreprc", ".vscode"],
 ];
+
+pub(super) type FindSandbox = fn(&Environment, &Confinement) -> Result<Sandbox, Error>;
 
 /// How one launch is held to its bounds.
 #[derive(Default)]
@@ -51,7 +53,7 @@ struct Widening {
 
 impl Confines {
     /// It blocks.
-    pub fn new(setup: &Setup, executable: &Executable) -> Result<Self, Error> {
+    pub fn new(setup: &Setup, executable: &Executable, find: FindSandbox) -> Result<Self, Error> {
         let in_command = settings::in_command(executable, &setup.cwd)?;
         if setup.access == Access::Full {
             return Ok(Self { in_command, ..Self::default() });
@@ -66,7 +68,8 @@ impl Confines {
         ask.extend(["Edit", "Write", "NotebookEdit", "mcp__*"].into_iter().filter(|_| is_read_only).map(str::to_owned));
 
         let users = settings::overlay(settings::of_user(environment), in_command.clone().unwrap_or(json!({})));
-        let (users, missing) = (Widening::deserialize(users).unwrap_or_default(), probe(setup, environment).err());
+        let users = Widening::deserialize(users).unwrap_or_default();
+        let missing = find(environment, confinement).and_then(|_| check_needs(setup, environment)).err();
         let sandbox = if missing.is_none() { sandbox(setup, &users, environment) } else { json!({ "enabled": false }) };
         let mut settings = json!({ "permissions": { "ask": ask }, "sandbox": sandbox });
         if is_read_only {
@@ -92,12 +95,9 @@ impl Confines {
     }
 }
 
-/// With user namespaces off, the CLI would claim a sandbox and fail every command.
-fn probe(setup: &Setup, environment: &Environment) -> Result<(), Error> {
-    let confinement = &setup.bounds.confinement;
-    Sandbox::probe(environment, confinement)?;
+fn check_needs(setup: &Setup, environment: &Environment) -> Result<(), Error> {
     let is_pattern = |path: &&PathBuf| path.to_string_lossy().contains(['*', '?', '[']);
-    let pattern = confinement.paths.keys().find(is_pattern);
+    let pattern = setup.bounds.confinement.paths.keys().find(is_pattern);
     let problem = pattern.map(|path| format!("it would take {} for a pattern. Rename it.", path.display()));
     problem.as_deref().or(lacks(environment)).map_or(Ok(()), |problem| {
         Err(Error::new(ErrorKind::Unsupported, format!("Claude Code has no sandbox for commands: {problem}")))

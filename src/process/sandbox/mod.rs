@@ -43,11 +43,15 @@ impl Sandbox {
         real.next().map(Self).ok_or_else(|| unavailable(system::MISSING))
     }
 
-    /// Finds the program, and runs the real recipe once, since a system may have it and still refuse it.
+    /// Finds the program, and [proves](Self::prove) it.
     pub(crate) fn probe(environment: &Environment, confinement: &Confinement) -> Result<Self, Error> {
-        let sandbox = Self::locate(environment, confinement)?;
-        if !lock(&PROVEN).contains(&sandbox.0) {
-            let tried = sandbox.confine(&Confinement::default()).and_then(|(argv, _)| {
+        Self::locate(environment, confinement)?.prove()
+    }
+
+    /// Runs the real recipe once, since a system may have the program and still refuse it.
+    pub(crate) fn prove(self) -> Result<Self, Error> {
+        if !lock(&PROVEN).contains(&self.0) {
+            let tried = self.confine(&Confinement::default()).and_then(|(argv, _)| {
                 let mut command = Command::new(&argv[0]);
                 command.args(&argv[1..]).args(["/bin/sh", "-c", ":"]).env_clear().stdin(Stdio::null()).output()
             });
@@ -57,11 +61,11 @@ impl Sandbox {
                 Err(cause) => Some(cause.to_string()),
             };
             if let Some(said) = said {
-                return Err(unavailable(&format!("{} fails ({said}). {}", sandbox.0.display(), system::FIX)));
+                return Err(unavailable(&format!("{} fails ({said}). {}", self.0.display(), system::FIX)));
             }
-            lock(&PROVEN).insert(sandbox.0.clone());
+            lock(&PROVEN).insert(self.0.clone());
         }
-        Ok(sandbox)
+        Ok(self)
     }
 
     /// The words to put before a program and its arguments, and what has to be kept until that has ended.
