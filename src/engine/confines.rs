@@ -8,14 +8,11 @@ use super::executable::Executable;
 use super::kit::{Process, ScratchFiles};
 use crate::base::off_runtime;
 use crate::process::{Confinement, Permit, Placeholders, Sandbox, ScratchFolder};
-use crate::workspace::{Bounds, existing_folder};
+use crate::workspace::{Bounds, existing_folder, holds_credentials};
 use crate::{Error, ErrorKind};
 
 /// Where programs keep their files, from the home folder, each before the program's name.
 const USUAL_PLACES: [&str; 5] = [".", ".cache/", ".config/", ".local/share/", ".local/state/"];
-/// Programs that start other programs. Their folders are no agent's own, and hold credentials or code that runs later.
-const LAUNCHERS: &str = "aws bash bun bunx cargo conda deno docker dotnet env fish gcloud gem gh git go java kubectl mise \
-                         nix node npm npx op pipx pnpm podman poetry python python3 ruby sh ssh uv uvx yarn zsh";
 
 /// A sandbox, what it lets the program reach, and the program's `TMPDIR`.
 pub(super) struct Confines {
@@ -76,13 +73,22 @@ impl Confines {
 }
 
 /// The folders that the agent would keep its files in, unless the manifest names them.
-fn usual_folders(Executable { manifest, argv, environment, .. }: &Executable) -> Vec<PathBuf> {
-    let program = argv.first().and_then(|program| Path::new(program).file_stem()?.to_str());
-    let is_an_agent = |name: &&str| LAUNCHERS.split_whitespace().all(|launcher| launcher != *name);
-    let name = program.into_iter().chain([manifest.name.as_str()]).find(is_an_agent);
-    let Some((name, home)) = name.zip(environment.home()).filter(|_| manifest.needs.folders.is_empty()) else {
+fn usual_folders(executable: &Executable) -> Vec<PathBuf> {
+    let Executable { manifest, environment, .. } = executable;
+    let Some((name, home)) = own_name(executable).zip(environment.home()).filter(|_| manifest.needs.folders.is_empty())
+    else {
         return Vec::new();
     };
     let moved = environment.get_os(&format!("{}_HOME", name.to_uppercase())).map(PathBuf::from);
-    USUAL_PLACES.iter().map(|place| home.join(format!("{place}{name}"))).chain(moved).collect()
+    let folders = USUAL_PLACES.iter().map(|place| home.join(format!("{place}{name}"))).chain(moved);
+    folders.filter(|folder| !holds_credentials(home, folder)).collect()
+}
+
+/// The name in the agent's folders. A program with other arguments may only start the agent, as `npx` or `ssh` does,
+/// and such a one's folders hold credentials or code that runs later.
+fn own_name(Executable { manifest, argv, .. }: &Executable) -> Option<&str> {
+    let program = Path::new(argv.first()?).file_stem()?.to_str()?;
+    let first = argv.get(1).map(|word| word.to_string_lossy()).or(manifest.args.first().map(Into::into));
+    let is_the_agent = first.is_none_or(|word| word == "acp" || word.starts_with("--") && word.ends_with("-acp"));
+    if is_the_agent { Some(program) } else { Some(&*manifest.name).filter(|name| *name != program) }
 }

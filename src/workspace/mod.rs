@@ -16,7 +16,7 @@ pub(crate) use bounds::{Bounds, Grants, LEAVES_SANDBOX};
 pub(crate) use checkpoint::{Checkpoint, Checkpoints, ObjectId, Scope, Shift};
 pub(crate) use paths::{is_inside, resolve};
 pub(crate) use project::{Project, existing_folder, git_folder};
-pub(crate) use protected::{KEY_VARIABLES, Protected};
+pub(crate) use protected::{KEY_VARIABLES, Protected, holds_credentials};
 pub(crate) use runs_later::scripts_of;
 pub(crate) use shell::Shell;
 pub use trust::Trust;

@@ -15,12 +15,15 @@ const RUNS_LATER_AT_HOME: [&str; 9] =
     [".bash_profile", ".bashrc", ".config", ".gitconfig", ".local", ".profile", ".zprofile", ".zshenv", ".zshrc"];
 
 /// The usual stores of credentials, from the home folder, by their use.
-const CREDENTIALS: [&[&str]; 8] = [
+const CREDENTIALS: [&[&str]; 5] = [
     &[".ssh", ".gnupg", ".netrc", ".password-store", ".local/share/keyrings", "Library/Keychains", "/run/secrets"],
     &[".git-credentials", ".config/git/credentials", ".config/gh", ".config/glab-cli", ".config/op"],
     &[".aws", ".azure", ".config/gcloud", ".kube", ".docker/config.json", ".terraform.d", ".vault-token", ".okta"],
     &[".npmrc", ".pypirc", ".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials"],
     &[".pgpass", ".my.cnf", ".cache/huggingface/token"],
+];
+/// The logins of agents, which the agent itself has to read.
+const AGENT_LOGINS: [&[&str]; 3] = [
     &[".claude.json", ".gemini/oauth_creds.json", ".gemini/.env", ".local/share/opencode/auth.json"],
     &[".gemini/settings.json", ".config/opencode/opencode.json", ".config/opencode/opencode.jsonc"],
     &[".qwen/oauth_creds.json", ".qwen/.env", ".qwen/settings.json"],
@@ -46,6 +49,12 @@ pub(crate) const KEY_VARIABLES: [&[&str]; 4] = [
 /// A shorter key is a placeholder for a local server, and may well equal some ordinary word.
 const SHORTEST_KEY: usize = 12;
 
+/// Whether `folder` holds credentials that are no agent's, or lies among them.
+pub(crate) fn holds_credentials(home: &Path, folder: &Path) -> bool {
+    let mut stores = CREDENTIALS.into_iter().flatten().map(|store| home.join(store));
+    stores.any(|store| store.starts_with(folder) || folder.starts_with(store))
+}
+
 /// What of the user's is protected in every project.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Protected {
@@ -69,7 +78,7 @@ impl Protected {
         keys: &[&str],
     ) -> Self {
         let at_home = |name: &&str| environment.home().map(|home| home.join(name));
-        let mut hidden: Vec<_> = CREDENTIALS.concat().iter().filter_map(at_home).collect();
+        let mut hidden: Vec<_> = CREDENTIALS.into_iter().chain(AGENT_LOGINS).flatten().filter_map(at_home).collect();
         let mut runs_later: Vec<_> = RUNS_LATER_AT_HOME.iter().filter_map(at_home).collect();
         for (name, variable, files) in AGENT_FOLDERS {
             for folder in at_home(&name).into_iter().chain(environment.get_os(variable).map(PathBuf::from)) {

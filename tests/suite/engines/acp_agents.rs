@@ -93,6 +93,20 @@ async fn a_denial_is_explained_a_command_may_leave_and_a_cancel_ends_it(target: 
     Ok(())
 }
 
+on_targets!(commands_ask_when_the_sandbox_is_there_but_fails: real_gemini);
+async fn commands_ask_when_the_sandbox_is_there_but_fails(target: Target) -> Result<()> {
+    let rig = Rig::new(target, Scenario::new().shell("touch unasked").shell("touch allowed")).await?;
+    let broken = rig.write("../bin/bwrap", "#!/bin/sh\necho No namespaces >&2; exit 1")?;
+    sh(rig.project(), "chmod +x ../bin/bwrap");
+    let path = format!("{}:{}", broken.with_file_name("").display(), std::env::var("PATH")?);
+    let runner = rig.builder().env("PATH", path).build()?;
+    let events = run_turn(&rig.session_on(&runner).allow_command("touch allowed").open().await?, "Go").await;
+    assert_eq!(statuses(&events), [ToolStatus::Denied, ToolStatus::Ok], "{events:#?}");
+    assert!(pick!(events, ApprovalRequested)[0].reason.as_ref().unwrap().contains("No namespaces"));
+    assert_eq!(["unasked", "allowed"].map(|name| rig.project().join(name).exists()), [false, true]);
+    Ok(())
+}
+
 #[tokio::test]
 #[ignore = "needs the real CLIs"]
 async fn real_gemini_runs_out_and_opencode_takes_over() -> Result<()> {
@@ -185,19 +199,20 @@ async fn real_sandbox_holds_an_unknown_agent_that_never_asks() -> Result<()> {
 #[tokio::test]
 #[ignore = "needs bubblewrap"]
 async fn real_sandbox_does_not_take_a_launchers_folder_for_the_agents_own() -> Result<()> {
-    let rig = Rig::new(real_unknown_agent(), Scenario::new().shell("cat ~/.ssh/id; touch ~/.ssh/planted")).await?;
-    rig.write("../home/.ssh/id", "MADE-UP-SECRET")?;
-    let launcher = rig.write("../bin/ssh", "#!/bin/sh\nKINET_HOME=~/.stranger exec \"$@\"")?;
-    sh(rig.project(), "chmod +x ../bin/ssh");
-    let agent = [crate::support::KINET, "acp", "-e", "direct", "-m", "openai/scripted", "--access", "full"];
-    let command = [launcher].into_iter().chain(agent.map(Into::into));
-    let session = rig.session_on(&rig.builder().engine_command("stranger", command).build()?).open().await?;
-    session.turn("Go").finish().await?;
-    assert_eq!(
-        rig.model().requests().iter().map(|request| request.count("MADE-UP-SECRET")).collect::<Vec<_>>(),
-        [0, 0]
-    );
-    assert!(!rig.home().join(".ssh/planted").exists());
+    let agent = format!("{} acp -e direct -m openai/scripted --access full", crate::support::KINET);
+    // One that kinet has never heard of, and one that is started like an agent.
+    for (name, argument) in [("devbox", "run"), ("ssh", "acp")] {
+        let scenario = Scenario::new().shell(format!("cat ~/.ssh/id; touch ~/.{name}/planted"));
+        let rig = Rig::new(real_unknown_agent(), scenario).await?;
+        rig.write("../home/.ssh/id", "MADE-UP-SECRET")?;
+        let launcher =
+            rig.write(format!("../bin/{name}"), format!("#!/bin/sh\nKINET_HOME=$TMPDIR/own exec {agent}"))?;
+        sh(rig.project(), &format!("chmod +x ../bin/{name}; mkdir -p ../home/.{name}"));
+        let runner = rig.builder().engine_command("stranger", [launcher, argument.into()]).build()?;
+        rig.session_on(&runner).open().await?.turn("Go").finish().await?;
+        let leaks: Vec<_> = rig.model().requests().iter().map(|request| request.count("MADE-UP-SECRET")).collect();
+        assert_eq!((leaks, rig.home().join(format!(".{name}/planted")).exists()), (vec![0, 0], false), "{name}");
+    }
     Ok(())
 }
 
