@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal, Read};
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use encoding_rs::UTF_8;
 use kinet::event::Notice;
 use serde::de::DeserializeOwned;
@@ -25,7 +25,7 @@ pub fn text_file(path: &Path, option: &str) -> Result<String, UsageError> {
     }
 }
 
-/// Reads a file of rules or context. One that is not valid text is still sent.
+/// Reads a file of rules or context, or a prompt. One that is not valid text is still sent.
 pub fn guidance_file(path: &Path, option: &str) -> Result<String, UsageError> {
     let (text, is_lossy) = read(path, option)?;
     if is_lossy {
@@ -86,6 +86,14 @@ pub async fn prompt(argument: Option<String>, no_stdin: bool) -> Result<(String,
 /// The command line of the user's own editor.
 pub fn editor() -> Option<String> {
     ["VISUAL", "EDITOR"].into_iter().find_map(|name| std::env::var(name).ok().filter(|line| !line.trim().is_empty()))
+}
+
+/// Goes through the shell, as git does, since `editor` may hold arguments.
+pub async fn run_editor(editor: &str, path: &Path) -> Result<()> {
+    let mut command = tokio::process::Command::new("/bin/sh");
+    let status = command.args(["-c", &format!("{editor} \"$1\""), "sh"]).arg(path).kill_on_drop(true).status().await?;
+    ensure!(status.success(), "`{editor}` failed ({status}). EDITOR names the editor to use.");
+    Ok(())
 }
 
 /// The name in a leading `/name`. A path or a comment in pasted code has none.

@@ -2,9 +2,8 @@
 
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::process::Command as Process;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use kinet::Runner;
 use kinet::memory::{Edit, Kind, MemoryDraft, MemoryName, Proposal, Receipt, Shelf, Store};
 
@@ -125,7 +124,7 @@ pub async fn main(Arguments { command, cwd, json }: Arguments<Command>) -> Resul
         Command::Show { which, versions: false } if json => print_json(&store.memory(&which.into())?)?,
         Command::Show { which, versions: false } => say(&printable(&store.memory(&which.into())?.text))?,
         Command::Show { which, versions: true } => show_versions(&store.earlier_versions(&which.into())?, json)?,
-        Command::Edit { which, text, kind } => edit(&store, &which.into(), text, kind, apply)?,
+        Command::Edit { which, text, kind } => edit(&store, &which.into(), text, kind, apply).await?,
         Command::Search { words } => search(&store, &words.join(" "), json)?,
         Command::Forget(which) => apply(Edit::ForgetMemory(which.into()))?,
         Command::Restore { which, version } => {
@@ -158,7 +157,7 @@ fn search(store: &Store, query: &str, json: bool) -> Result<()> {
     }?)
 }
 
-fn edit(
+async fn edit(
     store: &Store,
     name: &MemoryName,
     text: Option<String>,
@@ -170,16 +169,12 @@ fn edit(
     if text.is_some() || kind.is_some() {
         return apply(draft(text.unwrap_or_else(|| memory.text.clone())).into());
     }
-    let words = input::editor().and_then(|line| shell_words::split(&line).ok()).unwrap_or_default();
-    let Some((program, arguments)) = words.split_first() else {
+    let Some(editor) = input::editor() else {
         return Err(UsageError("no editor is set. Set EDITOR, or give the new text after the name.".to_owned()).into());
     };
     let copy = tempfile::Builder::new().prefix("kinet-memory-").suffix(".md").tempfile()?.into_temp_path();
     std::fs::write(&copy, format!("{}\n", memory.text))?;
-    let status = Process::new(program).args(arguments).arg(&copy).status();
-    if !status.with_context(|| format!("cannot start the editor {program}"))?.success() {
-        bail!("the editor failed, so nothing was changed");
-    }
+    input::run_editor(&editor, &copy).await.context("nothing was changed")?;
     let saved = match store.memory(name) {
         Ok(now) if now != memory => Err(anyhow::anyhow!("{} changed while you were editing it", memory.name)),
         _ => apply(draft(input::text_file(&copy, "the editor")?).into()),

@@ -204,6 +204,11 @@ impl Guide {
         })
     }
 
+    /// The skills and commands that a prompt can invoke.
+    pub(crate) fn skills(&self) -> Vec<discover::Definition> {
+        [discover::Kind::Skill, discover::Kind::Command].map(|kind| self.extensions().list(kind)).concat()
+    }
+
     pub(super) fn extensions(&self) -> Extensions<'_> {
         Extensions::new(&self.project, &self.user.environment, &self.user.home, self.discovers)
     }

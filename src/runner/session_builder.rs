@@ -10,6 +10,7 @@ use super::open;
 use super::wiring::Wiring;
 use crate::Error;
 use crate::event::Access;
+use crate::guidance::discover::Definition;
 use crate::guidance::{ContextReport, Guide, Recipient, own_tools};
 use crate::request::{Approve, CallerTool, Fork, McpServer, SessionSpec, Spelling};
 use crate::session::{Hosting, Session};
@@ -292,6 +293,11 @@ impl SessionBuilder {
     pub fn context_report(self) -> Result<ContextReport, Error> {
         let (guide, to) = self.guide()?;
         ContextReport::of(&guide, &to, self.hosting.spelling)
+    }
+
+    /// The skills and commands that a prompt can invoke. It is much quicker than a whole report.
+    pub fn skills(self) -> Result<Vec<Definition>, Error> {
+        Ok(self.guide()?.0.skills())
     }
 
     /// Checks, at no cost, whether the engine of a new session is installed and logged in. The error names the fix.

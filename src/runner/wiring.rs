@@ -91,7 +91,6 @@ impl Wiring {
 #[derive(Default)]
 pub(super) struct Given {
     pub isolated_home: Option<PathBuf>,
-
     pub home: Option<PathBuf>,
     pub variables: Vec<(OsString, OsString)>,
     pub keys: BTreeMap<String, String>,

@@ -26,6 +26,7 @@ use crate::base::{lock, off_runtime, text};
 use crate::engine::Capabilities;
 use crate::event::{Access, Notice, Restored, Reverted};
 use crate::guidance::ContextReport;
+use crate::guidance::discover::Definition;
 use crate::request::{Cancel, Checked, Op, OpResult, Prompt, Redo, SessionSpec, Undo, check_size};
 use crate::store::{EngineRecord, OpenSession};
 use crate::{Error, ErrorKind};
@@ -131,6 +132,11 @@ impl Session {
     pub fn context_report(&self) -> Result<ContextReport, Error> {
         let Services { guide, engines, hosting, .. } = &*self.services;
         ContextReport::of(guide, &engines.get(&self.engine())?.profile().recipient(), hosting.spelling)
+    }
+
+    /// The skills and commands that a prompt can invoke. It blocks while it reads their files.
+    pub fn skills(&self) -> Vec<Definition> {
+        self.services.guide.skills()
     }
 
     /// The prompt for what a person typed: a leading `/name` invokes that skill or command, if there is one.

@@ -27,9 +27,8 @@ pub struct Completion {
 impl Completion {
     /// Read anew each time, since a turn may have written one.
     pub fn skills(&self) -> Vec<Definition> {
-        let report = self.runner.session(&self.engine).cwd(&self.cwd).context_report();
-        let report = report.inspect_err(|error| tracing::warn!("cannot list the skills: {error}"));
-        report.map(|report| [report.skills, report.commands].concat()).unwrap_or_default()
+        let skills = self.runner.session(&self.engine).cwd(&self.cwd).skills();
+        skills.inspect_err(|error| tracing::warn!("cannot list the skills: {error}")).unwrap_or_default()
     }
 
     fn commands(&self, typed: &str) -> Vec<Pair> {

@@ -17,11 +17,7 @@ pub async fn edit(text: &mut String) -> Result<()> {
     let path = folder.path().join("prompt.md");
     tokio::fs::write(&path, &text).await.context(unwritable)?;
 
-    // Through the shell, as git does it, since the variable may hold arguments.
-    let mut command = tokio::process::Command::new("/bin/sh");
-    let status = command.args(["-c", &format!("{editor} \"$1\""), "sh"]).arg(&path).kill_on_drop(true).status().await?;
-    let saved = tokio::fs::read(&path).await.context("cannot read what the editor saved")?;
-    *text = String::from_utf8_lossy(&saved).trim_start_matches('\u{feff}').trim_end().to_owned();
-    ensure!(status.success(), "`{editor}` failed ({status}), so nothing was sent. EDITOR names the editor to use.");
-    Ok(())
+    let edited = input::run_editor(&editor, &path).await;
+    *text = input::guidance_file(&path, "the editor")?.trim_end().to_owned();
+    edited.context("nothing was sent")
 }

@@ -86,10 +86,9 @@ impl Thread {
 
     /// The update that lists the skills and commands, if there are any.
     pub(super) async fn commands(self: Arc<Self>) -> Option<acp::SessionUpdate> {
-        let report = off_runtime(move || self.session.blocking_read().as_ref().map(Session::context_report)).await?;
-        let report = report.inspect_err(|error| tracing::warn!("cannot list the commands: {error}")).ok()?;
-        let definitions = report.skills.into_iter().chain(report.commands);
-        let commands: Vec<_> = definitions
+        let skills = off_runtime(move || self.session.blocking_read().as_ref().map(Session::skills)).await?;
+        let commands: Vec<_> = skills
+            .into_iter()
             .map(|found| acp::AvailableCommand::new(found.name, found.description.unwrap_or(found.source)))
             .collect();
         let update = Some(commands).filter(|commands| !commands.is_empty()).map(acp::AvailableCommandsUpdate::new);
