@@ -11,6 +11,9 @@ use crate::engine::kit::{HostTool, OpenTexts, Outbox, SavedState, Voice};
 use crate::engine::manifest::dialect::{Dialect, Tokens};
 use crate::event::{AgentEvent, Compacted, Notice, Plan, PlanStatus, PlanStep, Text, ToolCompleted, ToolStatus, Usage};
 
+/// Gemini puts each thought's subject in bold, even an empty one.
+const EMPTY_SUBJECT: &str = "****\n";
+
 /// What it takes to resume a conversation.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -106,13 +109,19 @@ impl Translator<'_> {
         if self.texts.iter().any(|open| open.voice != voice || open.key != key) {
             self.close_texts();
         }
-        // Gemini puts each thought's subject in bold, even an empty one.
-        let text = text.strip_prefix("****\n").filter(|_| voice == Voice::Reasoning).map(str::to_owned).unwrap_or(text);
+        let text =
+            text.strip_prefix(EMPTY_SUBJECT).filter(|_| voice == Voice::Reasoning).map(str::to_owned).unwrap_or(text);
         let open = self.texts.get_or_open(&key, voice, || (self.text_count.to_string(), ()));
         self.text_count += 1;
         self.has_spoken = true;
         self.out.emit(None, open.push(text));
         None
+    }
+
+    /// Adds to an open text, unless the words are among those that `chunk` has to read.
+    pub fn extend(&mut self, id: &str, voice: Voice, more: &str) -> bool {
+        let mut signs = self.dialect.retry_sign.as_deref().into_iter().chain([EMPTY_SUBJECT]);
+        (voice == Voice::Text || !signs.any(|sign| more.starts_with(sign))) && self.texts.extend(id, voice, more)
     }
 
     pub fn retry(&mut self, reason: &str) {

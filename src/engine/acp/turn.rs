@@ -105,9 +105,8 @@ impl Protocol for Turn<'_> {
         self.outcome.take()
     }
 
-    /// Reasoning is read in full, since its words may be the sign of a retry.
     fn extend_text(&mut self, id: &str, voice: Voice, more: &str) -> bool {
-        voice == Voice::Text && self.translator.texts.extend(id, voice, more)
+        self.translator.extend(id, voice, more)
     }
 
     fn interrupt(&mut self) {
