@@ -43,18 +43,28 @@ pub fn peer(rig: &Rig, name: &str, cli: Cli, executable: &str) -> std::process::
     }
 }
 
-/// The CLI's own settings for a sandbox like the one that kinet sets up, which hides and guards the same kinds of paths.
-fn same_sandbox(rig: &Rig, cli: Cli) -> Result<Vec<String>> {
-    let (hidden, guarded) = (rig.home().join(".kinet/sessions"), rig.project().join(".git"));
-    std::fs::create_dir_all(&hidden)?;
-    let sandbox = json!({ "enabled": true, "failIfUnavailable": true, "filesystem": { "denyRead": [hidden], "denyWrite": [guarded] } });
-    let paths = format!("{:?}='write',{guarded:?}='read',{hidden:?}='deny',':root'='read'", rig.project());
-    Ok(match cli {
-        Cli::Claude => vec!["--settings".into(), json!({ "sandbox": sandbox }).to_string()],
-        _ => ["-c", "default_permissions='same'", "-c", &format!("permissions.same.filesystem={{{paths}}}")]
-            .map(Into::into)
-            .into(),
-    })
+/// A rig for the bare CLI, and its flags for the very sandbox that kinet sets up there, as overheard in one turn.
+fn same_sandbox(cli: Cli) -> Result<(Rig, Vec<String>)> {
+    const TAP: &str = r#"printf '%s\n' "$@" >"$0"; tee -a "$0" | "$@""#;
+    let rig = real_rig(cli)?;
+    let record = rig.home().with_file_name("overheard");
+    let tapped = shell_words::join(["sh", "-c", TAP, &record.to_string_lossy(), &installed(cli).to_string_lossy()]);
+    let variable = format!("KINET_{}_COMMAND", cli.name().to_uppercase());
+    run(command(&rig, KINET, &["run", "--json", "-e", cli.name(), PROMPT]).env(variable, tapped), "THE-ANSWER")?;
+    let overheard = std::fs::read_to_string(record)?;
+    let lines: Vec<_> = overheard.lines().map(str::to_owned).collect();
+    if cli == Cli::Claude {
+        let settings = lines.windows(2).filter(|pair| ["--settings", "--managed-settings"].contains(&&*pair[0]));
+        return Ok((rig, settings.flatten().cloned().collect()));
+    }
+    let start: Value = serde_json::from_str(lines.iter().find(|it| it.contains("thread/start")).context("no thread")?)?;
+    let profile = start["params"]["permissions"].as_str().context("no profile")?;
+    let paths = toml::Table::try_from(&start["params"]["config"]["permissions"][profile]["filesystem"])?;
+    // These were kinet's placeholders and scratch folders.
+    let mut missing = paths.keys().map(PathBuf::from).filter(|path| path.is_absolute() && !path.exists());
+    missing.try_for_each(std::fs::create_dir_all)?;
+    let table = format!("permissions.same.filesystem={}", toml::Value::Table(paths));
+    Ok((rig, ["-c", "default_permissions='same'", "-c", &table].map(Into::into).into()))
 }
 
 pub fn one_turn() -> Result<()> {
@@ -65,7 +75,7 @@ pub fn one_turn() -> Result<()> {
             Cli::Claude => [&CLAUDE_FLAGS[..], &[PROMPT]].concat(),
             _ => vec!["exec", "--json", "--sandbox", "workspace-write", &prefixed],
         };
-        let sandbox = same_sandbox(&rig, cli)?;
+        let (other, sandbox) = same_sandbox(cli)?;
         let flags = sandbox.iter().map(String::as_str);
         let confined: Vec<_> = match cli {
             Cli::Claude => flags.chain(bare.clone()).collect(),
@@ -73,7 +83,7 @@ pub fn one_turn() -> Result<()> {
         };
         let run_turn = ["run", "--json", "-e", cli.name(), PROMPT];
         let commands = [
-            ("the bare CLI, same sandbox", command(&rig, &program, &confined)),
+            ("the bare CLI, same sandbox", command(&other, &program, &confined)),
             ("the bare CLI", command(&rig, &program, &bare)),
             ("kinet", command(&rig, KINET, &run_turn)),
             ("kinet, with no sandbox", command(&rig, KINET, &[&run_turn[..], &["--access", "full"]].concat())),
@@ -83,7 +93,8 @@ pub fn one_turn() -> Result<()> {
         let mut contenders = commands
             .map(|(name, mut command)| -> Contender<'_> { (name, Box::new(move || run(&mut command, "THE-ANSWER"))) });
         compare(&format!("One turn on {}, whole process", cli.name()), 21, &mut contenders)?;
-        ensure!(rig.model().requests().iter().all(|request| request.count(RULES) == 1), "the work was not the same");
+        let requests = [rig.model().requests(), other.model().requests()].concat();
+        ensure!(requests.iter().all(|request| request.count(RULES) == 1), "the work was not the same");
     }
     Ok(())
 }
@@ -110,7 +121,7 @@ pub fn acp_turn() -> Result<()> {
         let mut kinet = command(&rig, KINET, &["run", "--json", "-e", cli.name(), PROMPT]);
         let mut contenders: [Contender<'_>; 2] =
             [("a bare client", Box::new(|| timed(bare))), ("kinet", Box::new(|| run(&mut kinet, "THE-ANSWER")))];
-        compare(&format!("One turn on {}, whole process", cli.name()), 9, &mut contenders)?;
+        compare(&format!("One turn on {}, whole process", cli.name()), 21, &mut contenders)?;
     }
     Ok(())
 }
@@ -119,18 +130,19 @@ pub fn warm_turns() -> Result<()> {
     for cli in [Cli::Claude, Cli::Codex] {
         let rig = real_rig(cli)?;
         let mut kinet = Talker::start(&mut command(&rig, KINET, &["chat", "--json", "-e", cli.name()]))?;
-        let sandbox = same_sandbox(&rig, cli)?;
+        let (other, sandbox) = same_sandbox(cli)?;
         let sandbox: Vec<_> = sandbox.iter().map(String::as_str).collect();
-        let bare = if cli == Cli::Claude { bare_claude(&rig, &sandbox)? } else { bare_codex(&rig, &sandbox)? };
-        let unstored = ["chat", "--json", "-e", cli.name(), "--ephemeral"];
-        let mut unstored = Talker::start(&mut command(&rig, KINET, &unstored))?;
-        let unkept = ["chat", "--json", "-e", cli.name(), "--no-checkpoints"];
-        let mut unkept = Talker::start(&mut command(&rig, KINET, &unkept))?;
+        let bare = if cli == Cli::Claude { bare_claude(&other, &sandbox)? } else { bare_codex(&other, &sandbox)? };
+        let mut unkept = command(&rig, KINET, &["chat", "--json", "-e", cli.name(), "--no-checkpoints"]);
+        // A sync costs nothing in memory, and the CLI still stores its own files on the disk.
+        let memory = tempfile::tempdir_in("/dev/shm")?;
+        let (mut unkept, mut unsynced) =
+            (Talker::start(&mut unkept)?, Talker::start(unkept.env("KINET_HOME", memory.path()))?);
         let mut contenders = [
             bare,
             ("kinet", Box::new(|| kinet.turn(PROMPT))),
             ("kinet, no checkpoint", Box::new(|| unkept.turn(PROMPT))),
-            ("kinet, nothing stored", Box::new(|| unstored.turn(PROMPT))),
+            ("the same, with no sync", Box::new(|| unsynced.turn(PROMPT))),
         ];
         compare(&format!("A later turn on a warm {}, with the same sandbox", cli.name()), 101, &mut contenders)?;
     }
