@@ -84,11 +84,13 @@ fn usual_folders(executable: &Executable) -> Vec<PathBuf> {
     folders.filter(|folder| !holds_credentials(home, folder)).collect()
 }
 
-/// The name in the agent's folders. A program with other arguments may only start the agent, as `npx` or `ssh` does,
+/// The name in the agent's folders. A program that is first given a name may only start the agent, as `npx` or `ssh` does,
 /// and such a one's folders hold credentials or code that runs later.
 fn own_name(Executable { manifest, argv, .. }: &Executable) -> Option<&str> {
     let program = Path::new(argv.first()?).file_stem()?.to_str()?;
-    let first = argv.get(1).map(|word| word.to_string_lossy()).or(manifest.args.first().map(Into::into));
-    let is_the_agent = first.is_none_or(|word| word == "acp" || word.starts_with("--") && word.ends_with("-acp"));
+    let given = argv[1..].iter().filter_map(|word| word.to_str());
+    let asks_for_acp = |word: &str| word == "acp" || word.starts_with("--") && word.ends_with("-acp");
+    let words = given.chain(manifest.args.iter().map(String::as_str));
+    let is_the_agent = words.take_while(|word| !asks_for_acp(word)).all(|word| word.starts_with('-'));
     if is_the_agent { Some(program) } else { Some(&*manifest.name).filter(|name| *name != program) }
 }
