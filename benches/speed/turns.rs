@@ -103,9 +103,8 @@ pub fn one_turn() -> Result<()> {
 pub fn acp_turn() -> Result<()> {
     for (cli, flag) in [(Cli::Gemini, "--acp"), (Cli::OpenCode, "acp")] {
         let rig = real_rig(cli)?;
-        let bare = || {
-            let mut agent =
-                Talker::start(command(&rig, installed(cli), &[flag]).env("GEMINI_CLI_NO_RELAUNCH", "true"))?;
+        let bare = |variable: Option<(&str, &str)>| {
+            let mut agent = Talker::start(command(&rig, installed(cli), &[flag]).envs(variable))?;
             let mut call = |method: &str, params: Value| -> Result<Value> {
                 let request = json!({ "jsonrpc": "2.0", "id": method, "method": method, "params": params });
                 Ok(serde_json::from_str(&agent.ask(&request, &format!(r#""id":"{method}""#))?)?)
@@ -119,8 +118,15 @@ pub fn acp_turn() -> Result<()> {
             Ok(())
         };
         let mut kinet = command(&rig, KINET, &["run", "--json", "-e", cli.name(), PROMPT]);
-        let mut contenders: [Contender<'_>; 2] =
-            [("a bare client", Box::new(|| timed(bare))), ("kinet", Box::new(|| run(&mut kinet, "THE-ANSWER")))];
+        let mut contenders: Vec<Contender<'_>> = vec![
+            ("a bare client", Box::new(|| timed(|| bare(None)))),
+            ("kinet", Box::new(|| run(&mut kinet, "THE-ANSWER"))),
+        ];
+        if cli == Cli::Gemini {
+            // kinet's manifest sets this too.
+            let tuned = || timed(|| bare(Some(("GEMINI_CLI_NO_RELAUNCH", "true"))));
+            contenders.push(("a client, with no relaunch", Box::new(tuned)));
+        }
         compare(&format!("One turn on {}, whole process", cli.name()), 21, &mut contenders)?;
     }
     Ok(())

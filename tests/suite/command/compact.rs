@@ -49,6 +49,18 @@ async fn the_summary_and_the_rules_arrive_once(target: Target) -> Result<()> {
 }
 
 #[tokio::test]
+async fn the_totals_forget_the_size_from_before() -> Result<()> {
+    let rig = rig(direct_anthropic(), |scenario| scenario.text("THE-NOTES")).await?;
+    let session = rig.session().open().await?;
+    let events = compact(&session).await;
+    let size = |until| anyhow::Ok(rig.runner().totals(session.id(), until)?.usage.context_tokens);
+    let (before, after) = (size(events[0].seq)?, size(None)?);
+    assert!(before.is_some() && after != before, "{before:?}");
+    assert_eq!(after, pick!(events, Compacted)[0].after_tokens);
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_summary_that_no_engine_has_seen_reaches_a_fork_and_a_resume() -> Result<()> {
     let rig = rig(direct_anthropic(), |scenario| scenario.text("THE-NOTES")).await?;
     let session = rig.session().open().await?;
